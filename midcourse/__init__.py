@@ -1,0 +1,1 @@
+"""Score, steer, gate and trace a LangGraph agent with one line."""

@@ -1,0 +1,20 @@
+"""The `midcourse` command."""
+
+import typer
+
+from midcourse.cli._shared import fail
+from midcourse.errors import SetupError
+
+app = typer.Typer(
+    help="Score, steer, gate and trace agent runs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (SetupError, OSError) as error:
+        fail(str(error))
