@@ -1,1 +1,22 @@
 """Score, steer, gate and trace a LangGraph agent with one line."""
+
+from midcourse.errors import RejectedError, SetupError
+from midcourse.events import Event
+from midcourse.middleware import VerifierMiddleware
+from midcourse.policy import Budget, Gate, Policy
+from midcourse.records import Decision, Score, Usage
+from midcourse.trajectory import Trajectory
+
+__all__ = [
+    "Budget",
+    "Decision",
+    "Event",
+    "Gate",
+    "Policy",
+    "RejectedError",
+    "Score",
+    "SetupError",
+    "Trajectory",
+    "Usage",
+    "VerifierMiddleware",
+]

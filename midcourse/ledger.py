@@ -32,7 +32,8 @@ class Cursor:
         step_id: The step scored last.
         best_step_id: The step with the highest score, to roll back to.
         recent: Digests of the latest actions and their results.
-        answered: Whether the agent's model itself ended the run, and so could try again.
+        judged: Whether the gate has judged an answer and its decision is still to be acted on.
+        withheld: That answer, if it was kept out of the thread.
     """
 
     request_id: str
@@ -40,7 +41,8 @@ class Cursor:
     step_id: str = ""
     best_step_id: str = ""
     recent: tuple[str, ...] = ()
-    answered: bool = False
+    judged: bool = False
+    withheld: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,13 @@ class Ledger:
     @property
     def step(self) -> int:
         return self.scores[-1].step if self.scores else 0
+
+    @property
+    def last_decision(self) -> Decision:
+        """The decision on the latest step."""
+        if self.decisions and self.decisions[-1].step == self.step:
+            return self.decisions[-1]
+        return Decision(self.step, "continue")
 
     @property
     def place(self) -> Cursor:

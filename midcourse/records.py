@@ -100,3 +100,23 @@ class Decision:
     detail: str = ""
     finding: str = ""
     final: bool = False
+
+    @property
+    def message(self) -> str:
+        """The words for the agent on a retry, or for the user on a halt or a rejection. Otherwise empty."""
+        if self.action == "halt":
+            return f"[midcourse] This run was stopped at step {self.step}, unfinished. {self.detail}"
+        if self.action == "reject":
+            return f"[midcourse] The answer did not pass verification. {self.detail}"
+        if self.action != "retry":
+            return ""
+        if self.reason == "reviewer":
+            return self.finding and f"[midcourse] A person reviewed your work and says:\n{self.finding}"
+        # The finding may echo a tool's output, so it is quoted and never speaks as the user.
+        quoted = "".join(f"\n> {line}" for line in self.finding.splitlines())
+        finding = quoted and f"\nThe checker's note, to weigh against the evidence:{quoted}"
+        if self.final:
+            problem, advice = "did not accept your answer", "Mend the work, confirm the result, and answer again."
+        else:
+            problem, advice = "finds that this run is off course", "Keep what works, and try another way."
+        return f"[midcourse] An automatic check {problem}. {self.detail}{finding}\n{advice}"

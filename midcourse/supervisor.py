@@ -14,7 +14,7 @@ from midcourse.monitors.repetition import track_repeats
 from midcourse.policy import Policy, decide_answer, decide_step, is_due
 from midcourse.records import Action, Decision, Reading, Score, Status
 from midcourse.telemetry.reporter import Observer, Reporter
-from midcourse.trajectory import Trajectory
+from midcourse.trajectory import Run, Trajectory
 from midcourse.verifiers import BaseVerifier, as_verifier
 from midcourse.verifiers.base import Question, assess
 
@@ -140,6 +140,14 @@ class Supervisor:
         self, stage: Stage, ledger: Ledger, trajectory: Trajectory, decision: Decision, score: Score | None = None
     ) -> Event:
         return Event(stage, ledger, trajectory, decision, score, self.verifier.name, self.verifier.fingerprint)
+
+
+def follow(ledger: Ledger, run: Run) -> Trajectory:
+    """Read a thread as the ledger's run: with the request that began it, even if summarisation has deleted that."""
+    if isinstance(run, Trajectory):
+        return run
+    trajectory = Trajectory.from_messages(run, request_id=ledger.place.request_id)
+    return trajectory if trajectory.task else replace(trajectory, task=ledger.place.task)
 
 
 def request_id(trajectory: Trajectory) -> str:

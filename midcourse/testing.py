@@ -7,6 +7,7 @@ from typing import Any, Self
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from pydantic import SkipValidation
 
 from midcourse._plans import Plan, done
 from midcourse.records import Score, Usage
@@ -61,7 +62,7 @@ class ScriptedModel(BaseChatModel):
     A turn is an answer's text, a `(tool name, arguments)` pair, or a whole `AIMessage`.
     """
 
-    turns: Sequence[str | tuple[str, dict[str, Any]] | AIMessage]
+    turns: SkipValidation[Sequence[str | tuple[str, dict[str, Any]] | AIMessage]]
 
     @property
     def _llm_type(self) -> str:

@@ -1,0 +1,46 @@
+"""What the running graph, if there is one, does for the supervisor's events."""
+
+from typing import Any
+
+from langgraph.func import task
+from langgraph.runtime import Runtime, get_runtime
+
+from midcourse._plans import Plan, arun, run, wait
+from midcourse.events import Event
+from midcourse.ledger import Ledger
+
+
+def current_runtime() -> Runtime[Any] | None:
+    try:
+        return get_runtime()
+    except (RuntimeError, KeyError):
+        return None
+
+
+def can_resume() -> bool:
+    runtime = current_runtime()
+    return bool(runtime and runtime.execution_info and runtime.execution_info.thread_id)
+
+
+def publish(event: Event) -> Ledger:
+    """Send an event to `stream_mode="custom"`."""
+    if runtime := current_runtime():
+        runtime.stream_writer(event.to_json())
+    return event.ledger
+
+
+def published(plan: Plan[Event]) -> Plan[Ledger]:
+    return publish((yield from plan))
+
+
+def paid_once(plan: Plan[Ledger]) -> Plan[Ledger]:
+    """A resumed node runs again from its start, but a task's result is replayed from the checkpoint."""
+
+    def blocking() -> dict[str, Any]:
+        return run(plan).to_json()
+
+    async def awaitable() -> dict[str, Any]:
+        return (await arun(plan)).to_json()
+
+    as_task: Any = task(name="midcourse")
+    return Ledger.from_json((yield from wait(lambda: as_task(blocking)().result(), as_task(awaitable))))

@@ -1,0 +1,30 @@
+"""Where a run's record lives in graph state."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict
+
+from midcourse.ledger import Ledger
+
+KEY = "verification"
+
+
+def keep_own_record(current: dict[str, Any], incoming: dict[str, Any]) -> dict[str, Any]:
+    """Subagents hand their state back, several at once. Their finished records must not replace an open one."""
+    is_foreign = current.get("run_id") != incoming.get("run_id")
+    return current if is_foreign and "cursor" in current and "cursor" not in incoming else incoming
+
+
+class VerificationState(TypedDict, total=False):
+    """Add this to the bases of a graph's state, to make room for the run's record."""
+
+    verification: Annotated[dict[str, Any], keep_own_record]
+
+
+def read_key(state: Any, key: str) -> Any:
+    """State may be a dict, a dataclass or a pydantic model."""
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+
+def read_ledger(state: Any) -> Ledger | None:
+    record = read_key(state, KEY)
+    return Ledger.from_json(record) if record else None

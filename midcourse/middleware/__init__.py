@@ -1,0 +1,5 @@
+"""Verification for agents that are already built: middleware for `create_agent`, and a callback for any graph."""
+
+from midcourse.middleware.agent import VerifierMiddleware
+
+__all__ = ["VerifierMiddleware"]
