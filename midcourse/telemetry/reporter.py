@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from opentelemetry import trace
 
 from midcourse.events import Event, Stage
-
-Observer: TypeAlias = Callable[[Event], object]
+from midcourse.telemetry.dispatch import Observer as Observer
+from midcourse.telemetry.dispatch import dispatch
 
 
 class Reporter:
@@ -23,6 +22,6 @@ class Reporter:
             def report(event: Event) -> None:
                 span.set_attribute("midcourse.step", event.decision.step)
                 for observer in self._observers:
-                    observer(event)
+                    dispatch(observer, event)
 
             yield report
