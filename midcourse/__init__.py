@@ -2,7 +2,7 @@
 
 from midcourse.errors import RejectedError, SetupError
 from midcourse.events import Event
-from midcourse.middleware import VerifierMiddleware
+from midcourse.middleware import VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
 from midcourse.records import Decision, Score, Usage
 from midcourse.trajectory import Trajectory
@@ -18,5 +18,6 @@ __all__ = [
     "SetupError",
     "Trajectory",
     "Usage",
+    "VerifierCallback",
     "VerifierMiddleware",
 ]

@@ -1,5 +1,6 @@
 """Verification for agents that are already built: middleware for `create_agent`, and a callback for any graph."""
 
 from midcourse.middleware.agent import VerifierMiddleware
+from midcourse.middleware.callback import VerifierCallback
 
-__all__ = ["VerifierMiddleware"]
+__all__ = ["VerifierCallback", "VerifierMiddleware"]
