@@ -40,8 +40,22 @@ class BaseVerifier(ABC):
     def fingerprint(self) -> str:
         """Differs between verifiers whose scores are not comparable: another model, prompt, scale or criteria."""
 
+    @property
+    def can_compare(self) -> bool:
+        """Whether it can read two candidates side by side."""
+        return False
+
+    @property
+    def repeats(self) -> int:
+        """How often each comparison is worth making."""
+        return 1
+
     @abstractmethod
     def _assess(self, trajectory: Trajectory, question: Question) -> Plan[Score]: ...
+
+    def _compare(self, task: str, first: str, second: str, *, repeat: int = 0) -> Plan[tuple[Score, Score]]:
+        """Score two candidates in one prompt, once. The first score carries the usage."""
+        raise NotImplementedError(f"{self.name} cannot compare candidates.")
 
     def score(self, messages: Run) -> Score:
         """Read how well the run is going so far."""
