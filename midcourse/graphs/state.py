@@ -1,7 +1,9 @@
 """Where a run's record lives in graph state."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
+
+from typing_extensions import TypedDict  # The one that `MessagesState` uses; the two kinds cannot be mixed.
 
 from midcourse.ledger import Ledger
 
