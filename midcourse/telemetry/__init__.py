@@ -2,5 +2,6 @@
 
 from midcourse.telemetry.dispatch import flush
 from midcourse.telemetry.otlp import export_otlp
+from midcourse.telemetry.vendors import LangfuseObserver, LangSmithObserver, PhoenixObserver
 
-__all__ = ["export_otlp", "flush"]
+__all__ = ["LangSmithObserver", "LangfuseObserver", "PhoenixObserver", "export_otlp", "flush"]

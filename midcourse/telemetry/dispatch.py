@@ -38,8 +38,8 @@ class _Lanes:
 _lanes = _Lanes()
 
 
-def dispatch(observer: Observer, event: Event) -> None:
-    """Queue a call in the caller's context variables. It never waits: past the limits, the event is dropped."""
+def dispatch(observer: Observer, event: Event, context: contextvars.Context) -> None:
+    """Queue a call. It never waits: past the limits, the event is dropped."""
     _hook_process()
     # Each look-up of a method makes a new object, and an observer need not be hashable.
     key = id(getattr(observer, "__self__", observer)), getattr(observer, "__name__", "")
@@ -47,7 +47,7 @@ def dispatch(observer: Observer, event: Event) -> None:
         queue = _lanes.queues.get(key)
         is_full = len(queue) >= MAX_BACKLOG if queue else len(_lanes.queues) >= MAX_BUSY_OBSERVERS
         if not is_full:
-            _lanes.queues.setdefault(key, deque()).append((contextvars.copy_context(), event))
+            _lanes.queues.setdefault(key, deque()).append((context, event))
     if is_full:
         complain(f"Observer {_name(observer)} is not keeping up, so its events are being dropped.")
     elif queue is None:
