@@ -6,12 +6,16 @@ from midcourse.middleware import VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
 from midcourse.records import Decision, Score, Usage
 from midcourse.trajectory import Trajectory
+from midcourse.verifiers.function import FunctionVerifier
+from midcourse.verifiers.panel import Panel
 
 __all__ = [
     "Budget",
     "Decision",
     "Event",
+    "FunctionVerifier",
     "Gate",
+    "Panel",
     "Policy",
     "RejectedError",
     "Score",
