@@ -4,11 +4,10 @@ Providers bill a cached prefix at about a tenth of the price, so the text only g
 window, most steps are condensed at once, and it then grows undisturbed until the window is full again.
 """
 
-import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from midcourse._text import clean, clip
 from midcourse.trajectory import Step, ToolCall, Trajectory
@@ -29,17 +28,19 @@ _STRETCHED_WINDOW = 160_000
 _LATEST_STEPS = 2
 _SHORTEST_CLIP = 60
 _SECTION_CHARS = 120
+_IMAGE_LABEL_CHARS = 30
 _EXCERPT_CHARS = 100
 _REMEMBERED_RESULTS = 50_000
 
 # Answer templates, and the tokens with which chat templates open and close a turn. Other markup is left as it is.
 _TAG = re.compile(
     r"<(?=[|\uff5c]|\w+> ?[A-Z][A-Z_]* ?</"
-    r"|(?i:\s?/?\s?(?:\w{0,20}(?:score|verdict|finding|_of_turn)|(?:answer|think|s|system|user|assistant)>)))"
+    r"|(?i: ?/? ?(?:\w{0,20}(?:score|verdict|finding|_of_turn)\w{0,20}|answer|think|s|system|user|assistant) ?>))"
 )
 _ERROR = re.compile(
-    r"(?:error|exception)\b(?![\"']?: (?:null|none|false|\"\"))|traceback|fatal|panic|(?<!\b0 )fail(?:ed|ure)?\b|denied"
+    r"(?:error|exception)\b(?![\"']?: (?:null|none|false|\"\"))|fail(?<!\b0 fail)(?:ed|ure)?\b|fatal|panic|denied"
     r"|not found|no such|timed out|segmentation fault|(?:exit|return)[ _]?(?:code|status)\W{1,3}[1-9]"
+    r"|traceback \(most.*\n(?: .*\n)*"
 )
 
 
@@ -53,10 +54,11 @@ _Section = tuple[str, str]
 
 def quote(text: str) -> str:
     """Mark each line as quoted, so that it cannot pass for a marker, an instruction or the verifier's answer."""
-    text = clean(text)
+    if not text.replace("\n", "").isprintable():  # Most text is, and this check is far quicker than cleaning.
+        text = clean(text).replace("\N{LINE SEPARATOR}", " ").replace("\N{PARAGRAPH SEPARATOR}", " ")
     if "<" in text:
         text = _TAG.sub("\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", text)
-    return "> " + "\n> ".join(text.splitlines())
+    return "> " + text.rstrip("\n").replace("\n", "\n> ")
 
 
 def render(trajectory: Trajectory, *, window: int = DEFAULT_WINDOW, max_images: int = 0) -> list[str | Image]:
@@ -68,11 +70,12 @@ def render(trajectory: Trajectory, *, window: int = DEFAULT_WINDOW, max_images: 
     if window < MIN_WINDOW:
         raise ValueError(f"The window must be at least {MIN_WINDOW} characters, not {window}.")
     ceiling = window if window < DEFAULT_WINDOW else max(window, _STRETCHED_WINDOW)
-    images = _latest_images(trajectory, min(max_images, window // MIN_WINDOW))
+    max_images = min(max_images, window // MIN_WINDOW)
     context = _context(trajectory, min(ceiling // 4, window // 2))
     head = context + _fit([("task", trajectory.task), *_mention(trajectory.images)], ceiling // 2 - len(context))
-    taken = len(head) + sum(len(part) for part in images if isinstance(part, str))
-    return [head, *_steps(trajectory.steps, max(window - taken, window // 3), ceiling - taken), *images]
+    taken = len(head) + max_images * _IMAGE_LABEL_CHARS
+    steps = _steps(trajectory.steps, max(window - taken, window // 3), ceiling - taken)
+    return [head, *steps, *_latest_images(trajectory, max_images)]
 
 
 def _context(trajectory: Trajectory, room: int) -> str:
@@ -87,13 +90,10 @@ def _context(trajectory: Trajectory, room: int) -> str:
 
 
 def _steps(steps: Sequence[Step], room: int, ceiling: int) -> list[str]:
-    """Rough sizes find where to start, so that a long run is not rendered whole; true sizes then have the last word."""
     for_condensed = room // 6
-    start = _first_whole(list(map(_rough_size, steps)), 0, room, for_condensed)
-    texts = [_write(_sections(step, number), ceiling) for number, step in enumerate(steps[start:], start + 1)]
-    first = _first_whole(list(map(len, texts)), start, room, for_condensed)
+    first = _first_whole(list(map(_most_chars, steps)), room, for_condensed)
     condensed = [_condense(steps[:first], for_condensed)] if first else []
-    texts = texts[first - start :]
+    texts = [_write(_sections(step, number), ceiling) for number, step in enumerate(steps[first:], first + 1)]
     left = ceiling - sum(map(len, condensed))
     if sum(map(len, texts)) > left:
         latest = _fit(_sections(steps[-1], len(steps)), left - min(sum(map(len, texts[:-1])), left // 3))
@@ -102,25 +102,32 @@ def _steps(steps: Sequence[Step], room: int, ceiling: int) -> list[str]:
     return [text for text in (*condensed, *texts) if text]
 
 
-def _first_whole(sizes: Sequence[int], offset: int, room: int, for_condensed: int) -> int:
-    """Replay the run's growth from step `offset`: each time the room overflows, keep only a fifth of it."""
+def _first_whole(sizes: Sequence[int], room: int, for_condensed: int) -> int:
+    """Replay the run's growth: each time the steps overflow the room, keep only a fifth of it."""
     first = used = 0
     for count, size in enumerate(sizes, 1):
         used += size
-        if used > (room - for_condensed if offset + first else room):
+        if used > (room - for_condensed if first else room):
             while used > room // 5 and count - first > _LATEST_STEPS:
                 used -= sizes[first]
                 first += 1
-    return offset + first
+    return first
 
 
-def _rough_size(step: Step) -> int:
-    size = 20 + len(step.text) + len(step.note)
-    for _, arguments, result in step.calls:
-        size += min(len(result or ""), RESULT_CLIP)
-        for value in (arguments,) if isinstance(arguments, str) else arguments.values():
-            size += len(value if isinstance(value, str) else repr(value))
-    return size
+def _most_chars(step: Step) -> int:
+    """A bound on a step's written length, markers included, at a fraction of the cost of writing it."""
+    size = 25 + 30 * (bool(step.note) + bool(step.images))
+    texts = [step.text, step.note]
+    for name, arguments, result in step.calls:
+        size += 24
+        texts += name, clip(result or "", RESULT_CLIP)
+        if isinstance(arguments, str):
+            texts.append(arguments)
+        else:
+            for key, value in arguments.items():
+                texts.append(f"{key}={value}\n")
+    text = "".join(texts)
+    return size + len(text) + 2 * text.count("\n")
 
 
 def _sections(step: Step, number: int = 0) -> list[_Section]:
@@ -141,13 +148,9 @@ def _sections(step: Step, number: int = 0) -> list[_Section]:
 
 def _action(call: ToolCall) -> str:
     """Text arguments are not escaped as JSON, so that code reads as code."""
-    if isinstance(call.arguments, Mapping):
-        return f"{call.name} " + "\n".join([f"{key}={_plain(value)}" for key, value in call.arguments.items()])
-    return f"{call.name} {call.arguments}"
-
-
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, skipkeys=True, default=str)
+    if isinstance(call.arguments, str):
+        return f"{call.name} {call.arguments}"
+    return f"{call.name} " + "\n".join([f"{key}={value}" for key, value in call.arguments.items()])
 
 
 def _mention(images: Sequence[str]) -> list[_Section]:
@@ -178,7 +181,7 @@ def _fit(sections: Sequence[_Section], room: int) -> str:
     """Write within `room`: cut the longest texts first, and leave out middle sections where even that is too long."""
     kept = max(room // _SECTION_CHARS, 3)
     if len(sections) > kept and len(_write(sections[: room // 4], _SHORTEST_CLIP)) > room:
-        sections = [sections[0], (f"{len(sections) - kept + 1:,} parts cut", ""), *sections[2 - kept :]]
+        sections = [sections[0], (f"{len(sections) - kept + 1:,} parts left out", ""), *sections[2 - kept :]]
     if len(text := _write(sections, room)) <= room:
         return text
     limits = range(0, room, max(1, room // 256))
@@ -189,13 +192,14 @@ def _fit(sections: Sequence[_Section], room: int) -> str:
 
 def _condense(steps: Sequence[Step], room: int) -> str:
     """A line a step, for as many steps as fit."""
-    failed = [index for index, step in enumerate(steps) if any(_has_error(call.result) for call in step.calls)]
-    header = f"[steps 1-{len(steps)}, condensed; {len(failed)} mention an error]\n"
+    failed = {index: call for index, step in enumerate(steps) for call in step.calls if _error_at(call.result) >= 0}
+    header = f"[steps 1-{len(steps)}, condensed; {len(failed)} with signs of an error]\n"
     lines: dict[int, str] = {}
     room -= len(header)
-    for index in _by_importance(failed, len(steps)):
+    width = min(_EXCERPT_CHARS, room // 3)
+    for index in _by_importance(list(failed), len(steps)):
         if index not in lines:
-            line = quote(_one_line(steps[index], index + 1, min(_EXCERPT_CHARS, max(room // 3, 20)))) + "\n"
+            line = quote(f"{index + 1}. {_in_brief(steps[index], failed.get(index), width)}") + "\n"
             if (room := room - len(line)) < 0:
                 break
             lines[index] = line
@@ -211,37 +215,33 @@ def _by_importance(failed: Sequence[int], count: int) -> Iterator[int]:
         yield count - 1 - rank
 
 
-def _one_line(step: Step, number: int, width: int) -> str:
-    if not step.calls:
-        return f"{number}. {_excerpt(step.text, width)} => {_excerpt(step.note, width)}"
-    call = next((call for call in step.calls if _has_error(call.result)), step.calls[-1])
-    result = call.result or ""
-    if _has_error(result):
-        result = _error_line(result, width)
-    return f"{number}. {_excerpt(_action(call), width * 2 // 3)} => {_excerpt(result, width)}"
+def _in_brief(step: Step, failed: ToolCall | None, width: int) -> str:
+    action, result = step.text, step.note
+    if step.calls:
+        call = failed or step.calls[-1]
+        action, result = _action(call), clip(call.result or "", RESULT_CLIP)
+        if (at := _error_at(call.result)) > 0:
+            result = result[max(result.rfind("\n", 0, at) + 1, at - width // 2) :]
+    return f"{_excerpt(action, width * 2 // 3)} => {_excerpt(result, width)}"
 
 
 def _excerpt(text: str, width: int) -> str:
-    words = " ".join(clean(text[: 4 * width]).split())
+    words = " ".join(text[: 2 * width].split())
     return words if len(words) <= width else words[:width] + "…"
 
 
-def _error_line(result: str, width: int) -> str:
-    """From the first mention of an error. A traceback's own first line says nothing, so the next mention is better."""
-    text = clip(result, RESULT_CLIP)
-    matches = list(_ERROR.finditer(text.lower()))
-    at = next((match for match in matches if match[0] != "traceback"), matches[0]).start()
-    return text[max(text.rfind("\n", 0, at) + 1, at - width // 3) :]
+_searched: dict[int, int] = {}
 
 
-_searched: dict[int, bool] = {}
+def _error_at(result: str | None) -> int:
+    """Where the first sign of an error ends in a clipped result, or -1.
 
-
-def _has_error(result: str | None) -> bool:
-    """Every step asks again about every old result, so answers are kept: by hash, which keeps no text alive."""
-    found = _searched.get(key := hash(result))
-    if found is None:
+    Each step asks again about every old result, so the answers are kept: by hash, which keeps no run's text alive.
+    """
+    at = _searched.get(hash(result))
+    if at is None:
         if len(_searched) >= _REMEMBERED_RESULTS:
             _searched.clear()
-        found = _searched[key] = bool(_ERROR.search(clip(result or "", RESULT_CLIP).lower()))
-    return found
+        match = _ERROR.search(clip(result or "", RESULT_CLIP).lower())
+        at = _searched[hash(result)] = match.end() if match else -1
+    return at
