@@ -29,8 +29,8 @@ class Cursor:
     Attributes:
         request_id: The user's message that began the run.
         task: Its text, clipped, for when that message is gone.
-        step_id: The step scored last.
-        best_step_id: The step with the highest score, to roll back to.
+        step_id: A digest of the id of the step scored last.
+        best_step_id: The same for the step with the highest score, to roll back to.
         recent: Digests of the latest actions and their results.
         judged: Whether the gate has judged an answer and its decision is still to be acted on.
         withheld: That answer, if it was kept out of the thread.

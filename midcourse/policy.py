@@ -27,6 +27,8 @@ Count = Annotated[int, Field(ge=0)]
 def _kind(monitor: Any) -> str | None:
     if isinstance(monitor, dict):
         return monitor.get("kind")
+    if isinstance(monitor, type):
+        return f"the class {monitor.__name__}, where an instance is needed"
     return getattr(monitor, "kind", None) if isinstance(monitor, Settings) else "function"
 
 

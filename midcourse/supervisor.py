@@ -155,7 +155,7 @@ def request_id(trajectory: Trajectory) -> str:
 
 
 def step_id(trajectory: Trajectory) -> str:
-    return (trajectory.steps[-1].id or f"#{len(trajectory.steps)}") if trajectory.steps else ""
+    return digest(trajectory.steps[-1].id or f"#{len(trajectory.steps)}") if trajectory.steps else ""
 
 
 def has_new_step(ledger: Ledger, trajectory: Trajectory) -> bool:

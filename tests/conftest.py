@@ -47,3 +47,7 @@ def shared():
 def model_server():
     """The base URL of a real OpenAI-compatible server."""
     return os.environ.get("MIDCOURSE_TEST_SERVER") or pytest.skip("set MIDCOURSE_TEST_SERVER to a model server's URL")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-run", action="store_true", help="replay every recorded conversation, not a sample")

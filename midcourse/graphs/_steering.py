@@ -7,6 +7,7 @@ from typing import Any, Literal, Unpack, get_args
 from langchain_core.messages import AIMessage, RemoveMessage
 
 from midcourse._plans import Plan
+from midcourse._text import digest
 from midcourse.errors import RejectedError, SetupError
 from midcourse.graphs._review import Occasion, ask_reviewer, occasion
 from midcourse.graphs._runtime import can_resume, paid_once, publish, published
@@ -38,7 +39,7 @@ class SteeringOptions(Options, total=False):
 class Steering:
     def __init__(self, verifier: BaseVerifier | str, **options: Unpack[SteeringOptions]) -> None:
         shared: Any = options
-        self._rollback: bool = shared.pop("rollback", False)
+        self.rollback: bool = shared.pop("rollback", False)
         self._on_reject: OnReject = shared.pop("on_reject", "explain")
         review = shared.pop("review", ())
         self._review = {review} if isinstance(review, str) else set(review)
@@ -81,12 +82,10 @@ class Steering:
 
     def removals(self, ledger: Ledger, state: Any) -> list[RemoveMessage]:
         """What a rollback deletes. Nothing, if summarisation has already passed the best step."""
-        if not self._rollback or ledger.last_decision.final or not ledger.place.best_step_id:
+        if not self.rollback or ledger.last_decision.final or not ledger.place.best_step_id:
             return []
         messages = [as_message(message) for message in read_key(state, "messages") or ()]
-        if not all(message.id for message in messages):
-            raise SetupError("rollback=True needs the `add_messages` reducer on the state's `messages`.")
-        ids = [message.id for message in messages]
+        ids = [digest(message.id or "") for message in messages]
         # deepagents keeps summarised messages in state, and hides those before this index from the model.
         hidden = (read_key(state, "_summarization_event") or {}).get("cutoff_index", 0)
         if ledger.place.best_step_id not in ids[hidden:]:
@@ -94,7 +93,7 @@ class Steering:
         end = ids.index(ledger.place.best_step_id) + 1
         while end < len(messages) and messages[end].type == "tool":
             end += 1
-        return [RemoveMessage(id=message_id) for message_id in ids[end:] if message_id]
+        return [RemoveMessage(id=message.id) for message in messages[end:] if message.id]
 
 
 def feedback_messages(decision: Decision) -> Sequence[dict[str, Any]]:

@@ -11,7 +11,7 @@ from midcourse.graphs._steering import Steering, SteeringOptions, feedback_messa
 from midcourse.graphs.state import KEY, read_key, read_ledger
 from midcourse.ledger import Ledger
 from midcourse.supervisor import follow, has_new_step, request_id
-from midcourse.trajectory import Run, Trajectory, as_trajectory
+from midcourse.trajectory import Run, Trajectory, as_message, as_trajectory
 from midcourse.verifiers import BaseVerifier
 
 _NO_KEY = f"The graph's state has no '{KEY}' key. Add midcourse.graphs.VerificationState to the state's bases."
@@ -69,9 +69,11 @@ class VerifierNodes:
 
     def _thread(self, state: Any) -> Run:
         if self._extract is None:
-            messages: Run | None = read_key(state, "messages")
+            messages: list[Any] | None = read_key(state, "messages")
             if not messages:
                 raise SetupError("The graph's state has no messages. Pass `extract=` to read the run from other keys.")
+            if self._steering.rollback and not all(as_message(message).id for message in messages):
+                raise SetupError("rollback=True needs the `add_messages` reducer on the state's `messages`.")
             return messages
         trajectory = self._extract(state)
         if not isinstance(trajectory, Trajectory):

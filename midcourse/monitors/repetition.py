@@ -46,6 +46,6 @@ def track_repeats(recent: Sequence[str], step: Step, exempt: Collection[str] = (
     calls = sorted(json.dumps(call, sort_keys=True, default=str) for call in step.calls if call.name not in exempt)
     if not calls:
         return tuple(recent), 0
-    seen = (*recent, digest("".join([*calls, *step.images])))[-MEMORY:]
+    seen = (*recent, digest("".join([*calls, *step.images]), size=3))[-MEMORY:]
     newest = max(map(seen.index, seen))
     return seen, min(seen.count(seen[-1]) - 1, len(seen) - 1 - newest)

@@ -34,7 +34,7 @@ class Stall(Settings):
     Attributes:
         warmup: No alarm before this step.
         patience: The steps that a retry is given to work.
-        window: The steps looked back on.
+        window: The steps looked back on. A halt needs a stall over twice as many, so a pause after a rise is spared.
         ceiling: A window whose mean reaches this is healthy, rising or not.
         min_voc: A window is rising if its VOC reaches this…
         min_gain: …and its second half's mean is this much above its first half's.
@@ -53,13 +53,20 @@ class Stall(Settings):
         due = max(self.warmup, history.last_retry + self.patience if history.last_retry else 0)
         if step < due or latest is None or latest >= self.ceiling:
             return None
-        values = history.values(after=step - self.window)
+        if (level := self._stalled_level(history, self.window)) is None:
+            return None
+        detail = f"The score has stayed near {level:.2f} for {min(step, self.window)} steps."
+        return Alarm("stall", detail, conclusive=self._stalled_level(history, 2 * self.window) is not None)
+
+    def _stalled_level(self, history: History, window: int) -> float | None:
+        values = history.values(after=history.latest.step - window)
+        if len(values) < _FEWEST_SCORES:  # A sparse cadence must look further back.
+            values = history.values()[-_FEWEST_SCORES:]
         if len(values) < _FEWEST_SCORES or (level := fmean(values)) >= self.ceiling:
             return None
         half = len(values) // 2
-        if fmean(values[half:]) - fmean(values[:half]) >= self.min_gain and (voc(values) or 0) >= self.min_voc:
-            return None
-        return Alarm("stall", f"The score has stayed near {level:.2f} for {min(step, self.window)} steps.")
+        gain = fmean(values[half:]) - fmean(values[:half])
+        return None if gain >= self.min_gain and (voc(values) or 0) >= self.min_voc else level
 
 
 class Collapse(Settings):

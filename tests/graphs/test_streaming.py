@@ -22,7 +22,7 @@ def test_scores_and_decisions_reach_the_custom_stream(build, mode):
 
 def test_the_verifiers_words_stay_out_of_the_message_stream(build, mode):
     verifier = ScriptedVerifier(answers=[0.1, 0.9], finding="SECRET FINDING")
-    assert "".join(streamed_text(mode, build([*LOOP * 3, "1968", "1969"], verifier))) == "19681969"
+    assert "".join(streamed_text(mode, build([*LOOP * 4, "1968", "1969"], verifier))) == "19681969"
 
 
 @pytest.mark.parametrize("bound", [False, True])
