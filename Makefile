@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: bench demo test lint
 
 demo: $(READY)
 	$(BIN)/midcourse demo
@@ -14,6 +14,11 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The peer is kept out of .venv, and needs only the OpenAI SDK that is there. Pass flags as ARGS="--only wall cpu".
+bench: $(READY)
+	$(BIN)/uv pip install --quiet --python .venv --target .tools/bench --no-deps --group bench
+	PYTHONPATH=.tools/bench $(BIN)/python -m benchmarks.cost $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
