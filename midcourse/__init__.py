@@ -5,6 +5,7 @@ from midcourse.events import Event
 from midcourse.middleware import VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
 from midcourse.records import Decision, Score, Usage
+from midcourse.selection import acompare, aselect, compare, select
 from midcourse.trajectory import Trajectory
 from midcourse.verifiers.function import FunctionVerifier
 from midcourse.verifiers.panel import Panel
@@ -24,4 +25,8 @@ __all__ = [
     "Usage",
     "VerifierCallback",
     "VerifierMiddleware",
+    "acompare",
+    "aselect",
+    "compare",
+    "select",
 ]
