@@ -11,7 +11,7 @@ from pydantic import Discriminator, Field, Tag, ValidationError
 from midcourse._settings import Fraction, Settings
 from midcourse.errors import SetupError
 from midcourse.ledger import Ledger
-from midcourse.monitors import Collapse, History, Repetition, Stall
+from midcourse.monitors import Calibrated, Collapse, History, Repetition, Stall
 from midcourse.monitors.history import Monitor
 from midcourse.records import Decision, Reading, Score, Usage
 
@@ -36,6 +36,7 @@ AnyMonitor = Annotated[
     Annotated[Repetition, Tag("repetition")]
     | Annotated[Collapse, Tag("collapse")]
     | Annotated[Stall, Tag("stall")]
+    | Annotated[Calibrated, Tag("calibrated")]
     | Annotated[Monitor, Tag("function")],
     Discriminator(_kind),
 ]
