@@ -21,6 +21,7 @@ from midcourse.graphs._runtime import current_runtime
 from midcourse.graphs.state import read_key
 from midcourse.ledger import Ledger
 from midcourse.supervisor import Options, Supervisor, follow, has_new_step, step_id
+from midcourse.telemetry.origin import Origin, locate, reporting_from
 from midcourse.trajectory import Run, Trajectory, as_message, as_trajectory
 from midcourse.verifiers import BaseVerifier
 
@@ -33,6 +34,7 @@ class _Graph:
 
     run_id: UUID
     outer: "_Graph | None"
+    origin: Origin
     thread: Run = ()
     ledger: Ledger | None = None
     instructions: str = ""
@@ -92,7 +94,7 @@ class VerifierCallback(GraphCallbackHandler):
             if enclosing:
                 self._enclosing[run_id] = enclosing
             return
-        graph = self._graphs.setdefault(parent_run_id, _Graph(parent_run_id, enclosing))
+        graph = self._graphs.setdefault(parent_run_id, _Graph(parent_run_id, enclosing, locate(parent_run_id)))
         with graph.lock, _contained():
             self._read_state(graph, inputs)
             self._check_step(graph)
@@ -113,7 +115,7 @@ class VerifierCallback(GraphCallbackHandler):
         self, serialized: Any, input_str: str, *, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
         if (graph := self._enclosing.get(parent_run_id)) and (runtime := current_runtime()):
-            graph.control = runtime.control
+            graph.control, graph.origin = runtime.control, locate(parent_run_id)
 
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         if graph := self._graphs.get(event.run_id):
@@ -155,7 +157,8 @@ class VerifierCallback(GraphCallbackHandler):
         trajectory = graph.trajectory(graph.ledger)
         if not has_new_step(graph.ledger, trajectory) or step_id(trajectory) in graph.judged_inside:
             return
-        event = run(self._supervisor.check_step(graph.ledger, trajectory))
+        with reporting_from(graph.origin):
+            event = run(self._supervisor.check_step(graph.ledger, trajectory))
         graph.ledger = event.ledger
         if self._stop and event.decision.action == "halt":
             graph.ledger = replace(event.ledger, status="halted", reason=event.decision.reason)
@@ -174,9 +177,10 @@ class VerifierCallback(GraphCallbackHandler):
             graph.outer.judged_inside.add(step_id(trajectory))
         if step_id(trajectory) in graph.judged_inside and not ledger.scores:
             return
-        if finished and ledger.status == "running" and trajectory.steps:
-            ledger = run(self._supervisor.check_answer(ledger, trajectory)).ledger
-        ledger = self._supervisor.close(ledger, trajectory).ledger
+        with reporting_from(graph.origin):
+            if finished and ledger.status == "running" and trajectory.steps:
+                ledger = run(self._supervisor.check_answer(ledger, trajectory)).ledger
+            ledger = self._supervisor.close(ledger, trajectory).ledger
         if self._on_result:
             self._on_result(ledger.to_json())
 

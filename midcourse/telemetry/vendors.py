@@ -12,7 +12,6 @@ from midcourse.events import Event
 from midcourse.telemetry import attributes
 from midcourse.telemetry.origin import current_origin, pinned
 
-
 _capture_content = contextvars.ContextVar("midcourse_capture_content", default=False)
 
 
