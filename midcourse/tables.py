@@ -111,7 +111,7 @@ def read_runs(path: FilePath, outcomes: FilePath | None = None) -> list[ScoredRu
     for place, values in _records(Path(path), _REQUIRED):
         _note_facts(facts[values["run"]], values, place)
         usage = Usage(**{name: values.pop(name) for name in _USAGE if name in values})
-        row = Row(**{"score": None, **values}, usage=usage)
+        row = Row(score=values.pop("score", None), usage=usage, **values)
         earlier = steps[row.run].setdefault((row.step, row.final), row)
         if earlier.score is None:  # The step may have been scored again after an outage.
             steps[row.run][row.step, row.final] = row

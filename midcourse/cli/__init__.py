@@ -3,6 +3,8 @@
 import typer
 
 from midcourse.cli._shared import fail
+from midcourse.cli.calibrate import calibrate
+from midcourse.cli.evaluate import evaluate
 from midcourse.errors import SetupError
 
 app = typer.Typer(
@@ -11,6 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(calibrate)
+app.command()(evaluate)
 
 
 def main() -> None:
