@@ -90,7 +90,7 @@ class LangfuseObserver:
 
 
 class LangSmithObserver:
-    """Adds each score to its node's run as feedback, and the verdict to the trace, through the run's own client."""
+    """Adds each score as feedback on the current run, and the verdict on the trace, through the run's own client."""
 
     def __init__(self) -> None:
         self._project_ids: dict[tuple[object, str], UUID] = {}
