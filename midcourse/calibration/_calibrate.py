@@ -1,6 +1,7 @@
 """From labelled runs to a policy that keeps a stated error rate."""
 
 import math
+import random
 from collections.abc import Sequence
 from typing import Literal
 
@@ -74,8 +75,10 @@ def _monitor(runs: Sequence[ScoredRun], rate: float, confidence: float | None) -
     promise = _promise(tasks, rate, confidence, "good runs")
     held_out: list[ScoredRun] = []
     taken: set[str] = set()
-    # A digest shuffles the tasks in a way that neither their scores nor the order of the rows can sway.
-    for task in sorted(tasks, key=lambda task: digest(task, 8)):
+    # Seeded by the names, so the same table gives the same policy, and another table gets a shuffle of its own.
+    names = sorted(tasks)
+    random.Random(digest("".join(names), 8)).shuffle(names)
+    for task in names:
         if len(taken) >= _HELD_OUT * len(tasks) and promise.holds(0, len(held_out), len(taken)):
             break
         taken.add(task)
