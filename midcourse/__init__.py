@@ -2,7 +2,7 @@
 
 from midcourse.errors import RejectedError, SetupError
 from midcourse.events import Event
-from midcourse.middleware import VerifierCallback, VerifierMiddleware
+from midcourse.middleware import BestOf, VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
 from midcourse.records import Decision, Score, Usage
 from midcourse.selection import acompare, aselect, compare, select
@@ -11,6 +11,7 @@ from midcourse.verifiers.function import FunctionVerifier
 from midcourse.verifiers.panel import Panel
 
 __all__ = [
+    "BestOf",
     "Budget",
     "Decision",
     "Event",

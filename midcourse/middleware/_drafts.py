@@ -29,6 +29,11 @@ class Drafts:
         self._feedback: list[dict[str, Any]] = []
         self._shown: list[Any] = []
 
+    @property
+    def is_innermost(self) -> bool:
+        """Whether the handler is known to call the model itself, with no other middleware in between."""
+        return getattr(self._handler, "__name__", "").startswith("_execute_model")
+
     def trajectory(self, ledger: Ledger, reply: Sequence[BaseMessage] = ()) -> Trajectory:
         """Read from state, which stays whole when other middleware trims what the model is shown."""
         trajectory = follow(ledger, [*self._edited(self._request.state["messages"]), *reply])

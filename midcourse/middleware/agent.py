@@ -24,6 +24,7 @@ from midcourse.graphs._steering import Steering, SteeringOptions, feedback_messa
 from midcourse.graphs.state import KEY, keep_own_record, read_ledger
 from midcourse.ledger import Ledger
 from midcourse.middleware._drafts import Drafts, is_answer
+from midcourse.middleware.best_of import BestOf, Replies, Sampler
 from midcourse.supervisor import follow, has_new_step
 from midcourse.trajectory import FEEDBACK_SOURCE, Trajectory
 from midcourse.verifiers import BaseVerifier
@@ -46,6 +47,7 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
             runs, but it may have been streamed.
         withhold: Keep the answer out of the stream until the gate has passed it. Replies then arrive whole.
         retry_model: A stronger model, which takes over for the rest of a run after its first retry.
+        best_of: Sample several replies for a step, and keep the best before any tool runs.
         options: `policy`, `observe_only`, `on_decision`, `observers`, `capture_content`, `rollback`, `on_reject`
             and `review`.
     """
@@ -59,6 +61,7 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
         overlap: bool = True,
         withhold: bool = False,
         retry_model: BaseChatModel | str | None = None,
+        best_of: BestOf | None = None,
         **options: Unpack[SteeringOptions],
     ) -> None:
         self._steering = Steering(verifier, **options)
@@ -66,6 +69,7 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
         self._overlap = overlap
         self._withhold = withhold and not self._supervisor.observe_only
         self._retry_model = init_chat_model(retry_model) if isinstance(retry_model, str) else retry_model
+        self._sampler = Sampler(best_of or BestOf(1), self._supervisor.verifier, self._supervisor.policy.budget)
 
     def before_agent(self, state: VerifiedAgentState, runtime: Runtime[Any]) -> dict[str, Any]:
         return {KEY: self._start(state).to_json()}
@@ -99,11 +103,11 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
         ledger = read_ledger(state) or self._start(state)
         # Other middleware can send the agent back to work after a verdict, which then no longer stands.
         ledger = reopened(ledger if ledger.cursor else replace(ledger, cursor=self._start(state).cursor))
-        trajectory, reply = drafts.trajectory(ledger), None
+        trajectory, replies = drafts.trajectory(ledger), None
         if has_new_step(ledger, trajectory):
             check = published(self._supervisor.check_step(ledger, trajectory))
             if self._overlap:
-                reply, ledger = yield from both(self._draft(drafts, ledger), check)
+                replies, ledger = yield from both(self._draft(drafts, ledger, ahead=True), check)
             else:
                 ledger = yield from check
             if ledger.status == "halted":
@@ -111,8 +115,9 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
             if ledger.last_decision.action == "retry" and not ledger.observe_only:
                 drafts.roll_back(self._steering.removals(ledger, state))
                 drafts.send_back(ledger.last_decision)
-                reply = None
-        reply = reply or (yield from self._draft(drafts, ledger))
+                replies = None
+        replies = replies or (yield from self._draft(drafts, ledger))
+        reply, ledger = yield from self._sampler.pick(drafts, ledger, replies)
         return (yield from self._gate(drafts, ledger, reply))
 
     def _gate(self, drafts: Drafts, ledger: Ledger, reply: ModelResponse[Any]) -> Plan[ExtendedModelResponse[Any]]:
@@ -122,7 +127,8 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
             ledger = yield from published(self._supervisor.check_answer(ledger, trajectory))
             if self._withhold and ledger.status == "running":
                 drafts.send_back(ledger.last_decision, withheld=reply.result)
-                reply = yield from self._draft(drafts, ledger)
+                replies = yield from self._draft(drafts, ledger)
+                reply, ledger = yield from self._sampler.pick(drafts, ledger, replies)
                 continue
             ledger = ledger.with_cursor(judged=True)
             in_review = self._steering.needs_review(ledger)
@@ -133,9 +139,11 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
             break
         return drafts.commit(ledger, reply)
 
-    def _draft(self, drafts: Drafts, ledger: Ledger) -> Plan[ModelResponse[Any]]:
+    def _draft(self, drafts: Drafts, ledger: Ledger, *, ahead: bool = False) -> Plan[Replies]:
+        """A draft made `ahead` of a step's score follows that step, not the ledger's last decision."""
         retried = not ledger.observe_only and any(decision.action == "retry" for decision in ledger.decisions)
-        return drafts.draft(self._retry_model if retried else None, streamed=not self._withhold)
+        model, on_retry = self._retry_model if retried else None, not ahead and ledger.last_decision.action == "retry"
+        return self._sampler.sample(drafts, ledger, model, on_retry=on_retry, streamed=not self._withhold)
 
     def _conclude(self, state: AgentState[Any]) -> Plan[dict[str, Any]]:
         """Act on the verdict. This is a node of its own, so resuming after a review does not call the model again."""

@@ -79,9 +79,8 @@ def choose(
     spent: Usage = _NOTHING,
 ) -> Plan[Selection]:
     """`select` as a plan. It stops asking once its own usage and what was `spent` before reach the `budget`."""
-    for name, count in (("pivots", pivots), ("concurrency", concurrency)):
-        if not isinstance(count, int) or count < 1:
-            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}.")
+    check_count("pivots", pivots)
+    check_count("concurrency", concurrency)
     field = Field(task, candidates)
     readings = Readings(verifier, field, concurrency, budget, spent)
     scores: Mapping[int, float] = {}
@@ -91,6 +90,11 @@ def choose(
         yield from readings.score_alone()
         scores = _mean_values(readings)
     return _rank(field, scores, readings)
+
+
+def check_count(name: str, count: int) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}.")
 
 
 def _play(tournament: Tournament, readings: Readings) -> Plan[dict[int, float]]:
