@@ -4,6 +4,7 @@ from midcourse.errors import RejectedError, SetupError
 from midcourse.events import Event
 from midcourse.middleware import BestOf, VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
+from midcourse.recording import Recorder
 from midcourse.records import Decision, Score, Usage
 from midcourse.selection import acompare, aselect, compare, select
 from midcourse.trajectory import Trajectory
@@ -19,6 +20,7 @@ __all__ = [
     "Gate",
     "Panel",
     "Policy",
+    "Recorder",
     "RejectedError",
     "Score",
     "SetupError",

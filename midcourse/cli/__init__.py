@@ -5,6 +5,7 @@ import typer
 from midcourse.cli._shared import fail
 from midcourse.cli.calibrate import calibrate
 from midcourse.cli.evaluate import evaluate
+from midcourse.cli.report import report
 from midcourse.errors import SetupError
 
 app = typer.Typer(
@@ -15,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(calibrate)
 app.command()(evaluate)
+app.command()(report)
 
 
 def main() -> None:

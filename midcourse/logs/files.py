@@ -18,7 +18,7 @@ MAX_RECORD_CHARS = 32_000_000
 MAX_DOCUMENT_CHARS = 256_000_000
 MAX_DEPTH = 100
 
-_LOG_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+LOG_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s,\ufeff]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -53,10 +53,16 @@ def find_logs(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     visible = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-    logs = sorted(file for file in visible if _LOG_NAME.search(file.name) and file.is_file())
+    logs = sorted(file for file in visible if LOG_NAME.search(file.name) and file.is_file())
     if not logs:
         raise SetupError(f"The folder {path} has no .json, .jsonl or .ndjson files, gzipped or not.")
     return logs
+
+
+def count_records(path: Path) -> int | None:
+    """None for a pipe, which can be read only once."""
+    files = find_logs(path)
+    return sum(1 for file in files for _ in read_records(file)) if files[0].is_file() else None
 
 
 def read_records(file: Path) -> Iterator[Record | BadRecord]:

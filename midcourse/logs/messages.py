@@ -38,7 +38,7 @@ def _convert(entries: list[Any], read: Callable[[Json], Iterator[BaseMessage]], 
             messages += read(entry)
         except KeyError as error:
             raise ValueError(f"{noun} {number} lacks the field {error}") from error
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
             raise ValueError(f"{noun} {number} is malformed ({str(error).splitlines()[0][:200]})") from error
     return _pair_calls(messages)
 
@@ -68,7 +68,8 @@ def _read_chat(entry: Json) -> Iterator[BaseMessage]:
     role = entry["role"] if "role" in entry or "type" not in entry else _ROLES.get(entry["type"], entry["type"])
     content = _content(entry.get("content"))
     if role in ("assistant", "ai"):
-        yield _turn(content, _chat_calls(entry, content))
+        usage = entry.get("usage_metadata") or {}
+        yield _turn(content, _chat_calls(entry, content), usage.get("input_tokens"), usage.get("output_tokens"))
     elif role in ("tool", "function"):
         yield ToolMessage(content, tool_call_id=entry.get("tool_call_id") or "")
     else:
@@ -105,8 +106,10 @@ def _read_atif(step: Json) -> Iterator[BaseMessage]:
         _call(call.get("tool_name") or call["function_name"], call.get("arguments"), call.get("tool_call_id"))
         for call in step.get("tool_calls") or ()
     ]
+    metrics = step.get("metrics") or {}
     # An agent that writes its commands in prose has results and no calls. That is a step, not an answer.
-    yield _turn(text, calls or ([_call("action", None, None)] if results else []))
+    calls = calls or ([_call("action", None, None)] if results else [])
+    yield _turn(text, calls, metrics.get("prompt_tokens"), metrics.get("completion_tokens"))
     for result in results:
         yield ToolMessage(_atif_text(result.get("content")), tool_call_id=result.get("source_call_id") or "")
 
@@ -146,11 +149,13 @@ def _call(name: str, arguments: Any, call_id: Any) -> Json:
     return {"name": name, "args": arguments or {}, "id": "" if call_id is None else str(call_id)}
 
 
-def _turn(content: str | list[Any], calls: list[Json]) -> AIMessage:
+def _turn(content: str | list[Any], calls: list[Json], read: int | None, written: int | None) -> AIMessage:
+    read, written = int(read or 0), int(written or 0)
     return AIMessage(
         _without(content, "tool_use"),
         tool_calls=[call for call in calls if isinstance(call["args"], dict)],
         invalid_tool_calls=[call for call in calls if isinstance(call["args"], str)],
+        usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
     )
 
 

@@ -1,0 +1,1 @@
+"""The HTML report. It has no public Python API: use `midcourse report`."""
