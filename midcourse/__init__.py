@@ -8,6 +8,7 @@ from midcourse.recording import Recorder
 from midcourse.records import Decision, Score, Usage
 from midcourse.selection import acompare, aselect, compare, select
 from midcourse.trajectory import Trajectory
+from midcourse.verifiers import Limits, Scoring, Verifier
 from midcourse.verifiers.function import FunctionVerifier
 from midcourse.verifiers.panel import Panel
 
@@ -18,14 +19,17 @@ __all__ = [
     "Event",
     "FunctionVerifier",
     "Gate",
+    "Limits",
     "Panel",
     "Policy",
     "Recorder",
     "RejectedError",
     "Score",
+    "Scoring",
     "SetupError",
     "Trajectory",
     "Usage",
+    "Verifier",
     "VerifierCallback",
     "VerifierMiddleware",
     "acompare",

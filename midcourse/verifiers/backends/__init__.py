@@ -1,0 +1,109 @@
+"""One request to a chat model, and its reply, in the same terms for every provider."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from midcourse._plans import Plan
+from midcourse.records import Usage
+from midcourse.verifiers.faults import NoScoreError
+from midcourse.verifiers.transcript import Image
+
+Json = dict[str, Any]
+MAX_ALTERNATIVES = 20
+
+_LOGPROBS = ("logprobs", "top_logprobs")
+_OTHER_NAMES = {"logprobs": r"log.?prob(?:s|abilit\w+)?", "output_config": "output_config|effort"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """`quoted` is the run, in parts that later requests repeat. `deadline` is on the monotonic clock."""
+
+    instructions: str
+    quoted: Sequence[str | Image]
+    question: str
+    max_tokens: int
+    logprobs: bool
+    deadline: float
+
+    @property
+    def texts(self) -> list[str]:
+        return [part for part in self.quoted if isinstance(part, str)]
+
+    @property
+    def has_images(self) -> bool:
+        return any(isinstance(part, Image) for part in self.quoted)
+
+    @property
+    def stable_parts(self) -> int:
+        """How many parts are worth caching: all but the images at the end, each of which follows its label."""
+        return next((index - 1 for index, part in enumerate(self.quoted) if isinstance(part, Image)), len(self.quoted))
+
+
+class Token(NamedTuple):
+    text: str
+    logprob: float
+    alternatives: Sequence[tuple[str, float]] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`usage` is None where the server reported none."""
+
+    text: str
+    tokens: Sequence[Token] = ()
+    cut: bool = False
+    refused: bool = False
+    usage: Usage | None = None
+
+
+class Backend(ABC):
+    """A provider's protocol, and the optional request fields that this server has not yet refused."""
+
+    remedy: str
+    """What to check when the server turns the very first request away."""
+
+    def __init__(self, name: str, fields: Json, extra_body: Mapping[str, Any] | None = None) -> None:
+        self.name, self.extra_body = name, dict(extra_body or {})
+        self.fields = {key: value for key, value in fields.items() if key not in self.extra_body}
+        self.may_give_logprobs = "logprobs" in self.fields
+
+    @abstractmethod
+    def send(self, request: Request, fields: Json) -> Plan[Reply]:
+        """Make one request with these optional fields, or raise `NoScoreError`."""
+
+    def fields_for(self, request: Request) -> Json:
+        return {name: value for name, value in self.fields.items() if request.logprobs or name not in _LOGPROBS}
+
+    def adapt(self, error: NoScoreError, sent: Json) -> bool:
+        """Change or drop the field that the server objects to, for good. False if it objects to none."""
+        name = _blamed(error, sent)
+        if name is None:
+            return False
+        # Requests in flight together get the same error, and only the first has anything to learn.
+        if name in self.fields and self.fields[name] == sent[name]:
+            replacement = self.replace(name, sent[name], error.detail)
+            dropped = _LOGPROBS if name == "logprobs" else (name,)
+            self.fields = {key: value for key, value in self.fields.items() if key not in dropped} | replacement
+        return True
+
+    def replace(self, name: str, value: Any, complaint: str) -> Json:
+        """The fields to try in place of one that was refused."""
+        if name == "top_logprobs":
+            numbers = map(int, re.findall(r"\b\d{1,2}\b", complaint))
+            cap = max((number for number in numbers if 0 < number < value), default=5)
+            return {name: cap} if cap < value else {}
+        if name == "reasoning_effort" and value == "none" and re.search(r"\blow\b", complaint):
+            return {name: "low"}
+        return {}
+
+
+def _blamed(error: NoScoreError, sent: Mapping[str, Any]) -> str | None:
+    if error.param in sent:
+        return error.param
+    named = {name: re.search(rf"\b(?:{_OTHER_NAMES.get(name, name)})\b", error.detail, re.IGNORECASE) for name in sent}
+    positions = {name: found.start() for name, found in named.items() if found}
+    return min(positions, key=positions.__getitem__, default=None)
