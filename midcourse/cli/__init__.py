@@ -4,8 +4,11 @@ import typer
 
 from midcourse.cli._shared import fail
 from midcourse.cli.calibrate import calibrate
+from midcourse.cli.demo import demo
 from midcourse.cli.evaluate import evaluate
+from midcourse.cli.replay import replay
 from midcourse.cli.report import report
+from midcourse.cli.serve import serve
 from midcourse.errors import SetupError
 
 app = typer.Typer(
@@ -14,9 +17,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
+app.command()(replay)
 app.command()(calibrate)
 app.command()(evaluate)
 app.command()(report)
+app.command()(serve)
 
 
 def main() -> None:
