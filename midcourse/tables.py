@@ -26,7 +26,7 @@ _MAX_STEP = 100_000
 _MAX_LINE_CHARS = 1_000_000
 _MAX_CELL_CHARS = 32_000  # What a spreadsheet's cell holds.
 _HEADER_SEARCH_LINES = 20
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FORMULA = re.compile(r"'*[\s=+\-@]")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
@@ -87,11 +87,13 @@ class ScoredRun:
 
 
 def append_rows(path: FilePath, rows: Iterable[Row]) -> None:
-    """Add rows in one write, so that a batch is stored whole. An existing table keeps its own columns."""
+    """Add rows in one write, so that a batch is stored whole. An existing table keeps its order of columns."""
     path, text = Path(path), io.StringIO()
     if path.exists() and path.stat().st_size:
         with closing(_lines(path)) as lines:
             _, delimiter, columns = _find_header(path, lines, _REQUIRED)
+        if absent := [name for name in _PARSERS if name not in columns]:
+            raise SetupError(f"Cannot add to {path}, which lacks the columns {', '.join(absent)}. Name a new file.")
         text.write("" if _is_gzipped(path) or _ends_a_line(path) else "\r\n")
     else:
         delimiter, columns = ",", list(_PARSERS)
@@ -144,7 +146,7 @@ def _records(
     with closing(_lines(path)) as lines:
         header_line, delimiter, columns = _find_header(path, lines, required)
         wanted = {*required, *(_PARSERS if optional is None else optional)}
-        reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         while True:
             place = f"{path}, line {header_line + reader.line_num + 1}"
             try:
@@ -260,6 +262,8 @@ def _step(cell: str) -> int | None:
 
 
 def _count(cell: str) -> int:
+    if cell.strip().endswith(".000"):  # Either a few, or a few thousand.
+        raise ValueError("a whole number, in digits only")
     return int(_number(cell, "a whole number, in digits only", lambda value: value.is_integer() and value >= 0) or 0)
 
 

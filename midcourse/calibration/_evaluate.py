@@ -6,11 +6,12 @@ from os import PathLike
 from typing import TypeAlias
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from midcourse.calibration._bounds import rate_interval
 from midcourse.calibration._curves import Point, savings_curves, step_cap_tradeoff
 from midcourse.calibration._quality import Quality, by_outcome, mean, measure_quality
-from midcourse.calibration._runs import Table, answer_score, by_task, fingerprints, labelled, task_of
+from midcourse.calibration._runs import Floats, Table, answer_score, by_task, fingerprints, labelled, task_of
 from midcourse.ledger import Ledger
 from midcourse.policy import Policy, is_due, replay
 from midcourse.records import Reading, Usage
@@ -20,6 +21,7 @@ Halts: TypeAlias = Mapping[str, int]
 """The step at which each halted run is halted, by its id."""
 
 _RESAMPLES = 200
+_STEEPEST = 1_000
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,11 @@ def _best_within(curve: Sequence[Point], false_halt_rate: float) -> dict[str, fl
 
 
 def _beats_step_cap(runs: Sequence[ScoredRun], halts: Halts) -> bool:
-    """Whether it leads in 95% of resamples of the tasks. Two caps are mixed to match its false halts exactly."""
+    """Whether it leads in 95% of resamples of the tasks.
+
+    The rival may give each run a cap at random. Otherwise scores that are mere noise could win, by halting a few
+    runs at their first step.
+    """
     tasks, task = np.unique([task_of(run) for run in runs], return_inverse=True)
     good, lengths, spared = np.array([(run.success, run.steps, _spared(run, halts)) for run in runs]).T
     random, wins = np.random.default_rng(0), 0
@@ -148,8 +154,14 @@ def _beats_step_cap(runs: Sequence[ScoredRun], halts: Halts) -> bool:
         good_counts, failed_counts = counts * good, counts * (1 - good)
         halted = good_counts @ (spared > 0) / max(good_counts.sum(), 1)
         saved = failed_counts @ spared / max(failed_counts @ lengths, 1)
-        wins += saved > np.interp(halted, *step_cap_tradeoff(lengths, good_counts, failed_counts))
+        wins += saved > _best_mix(halted, *step_cap_tradeoff(lengths, good_counts, failed_counts))
     return bool(wins >= 0.95 * _RESAMPLES)
+
+
+def _best_mix(rate: float, halted: Floats, saved: Floats) -> float:
+    """The height at `rate` of the lowest straight line that no point of the curve is above."""
+    lowest = minimize_scalar(lambda slope: (saved + slope * (rate - halted)).max(), bounds=(0, _STEEPEST))
+    return float(lowest.fun)
 
 
 def _cost(runs: Sequence[ScoredRun], halts: Halts) -> Cost | None:
@@ -171,6 +183,6 @@ def _warnings(policy: Policy, runs: Sequence[ScoredRun], beats_step_cap: bool | 
             f"{', '.join(others)}, so its false-halt budget does not hold."
         )
     if beats_step_cap is False:
-        yield "On these runs the policy does no better than a step cap, which needs no verifier."
+        yield "On these runs the verifier does no better than a step cap, on all runs or on a random share of them."
     if policy.retries:
         yield "The policy has retries. The replay takes them to change nothing, which live they would."

@@ -1,9 +1,11 @@
 """Choosing the weights of the risk, by cross-validation. The threshold is set later, on runs that are not seen here."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -25,33 +27,33 @@ _TASKS_TO_COMPARE = 5
 _TASKS_TO_FIT = 15
 _FOLDS = 5
 _URGENCIES = (0.25, 0.5, 1.0)
-_PENALTIES = (3.0, 30.0)
+_PENALTIES = (10.0, 100.0)
 
 
 def choose_weights(runs: Sequence[ScoredRun], budget: float) -> dict[str, float]:
-    """The simple rule or the logistic model that saves most at about this budget, on runs it was not fitted to."""
+    """The weights that save most at about this budget: a logistic model's or, with few runs, a simple rule's."""
     steps = Steps.of(runs)
     tasks = min(len(by_task(runs[i] for i in np.unique(steps.owner[side]))) for side in (steps.good, ~steps.good))
     if tasks < _TASKS_TO_COMPARE:
         return _SIMPLE_RULES[0]
     known = np.array([each for run in runs for each in known_at_steps(run)])
-    merits = [_merit(steps, known @ [rule.get(name, 0) for name in Signals._fields], budget) for rule in _SIMPLE_RULES]
-    best_rule = _SIMPLE_RULES[np.argmax(merits)]
-    if tasks < _TASKS_TO_FIT:
-        return best_rule
+    # The model can express every simple rule, so a rule that beats it on many runs mostly does so by luck.
+    if tasks >= _TASKS_TO_FIT and (weights := _best_model(steps, known, budget)):
+        return weights
+    return max(
+        _SIMPLE_RULES, key=lambda rule: _merit(steps, known @ [rule.get(name, 0) for name in Signals._fields], budget)
+    )
 
+
+def _best_model(steps: Steps, known: Floats, budget: float) -> dict[str, float]:
     scaler = StandardScaler().fit(known)
     scaled, folds = scaler.transform(known), _folds(steps)
-    models = {
-        setting: _merit(steps, _out_of_fold(steps, scaled, folds, *setting), budget)
-        for setting in product(_URGENCIES, _PENALTIES)
-    }
-    best = max(models, key=models.__getitem__)
-    if models[best] < max(merits):
-        return best_rule
-    weights = _fit(steps, scaled, folds >= 0, *best).coef_[0] / scaler.scale_
-    named = {name: round(float(weight), 4) for name, weight in zip(Signals._fields, weights, strict=True)}
-    return {name: weight for name, weight in named.items() if weight} or best_rule
+    best = max(
+        product(_URGENCIES, _PENALTIES),
+        key=lambda setting: _merit(steps, _out_of_fold(steps, scaled, folds, *setting), budget),
+    )
+    weights = (_fit(steps, scaled, folds >= 0, *best).coef_[0] / scaler.scale_).round(4).tolist()
+    return {name: weight for name, weight in zip(Signals._fields, weights, strict=True) if weight}
 
 
 def _merit(steps: Steps, risks: Floats, budget: float) -> float:
@@ -85,4 +87,6 @@ def _fit(steps: Steps, scaled: Floats, chosen: Flags, urgency: float, penalty: f
     weights = np.where(failed, steps.remaining[chosen] ** urgency, 1)
     for side in (failed, ~failed):
         weights[side] *= len(np.unique(steps.owner[chosen])) / 2 / weights[side].sum()
-    return LogisticRegression(C=1 / penalty, solver="newton-cholesky").fit(scaled[chosen], failed, weights)
+    # The solver complains when there is nothing to learn, but gives the right weights: zeros.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return LogisticRegression(C=1 / penalty, solver="newton-cholesky").fit(scaled[chosen], failed, weights)

@@ -1,0 +1,1 @@
+"""What calibration saves on recorded scores, and whether it keeps its promise."""
