@@ -1,0 +1,1 @@
+"""What it costs to watch every step, beside llm-verifier."""
