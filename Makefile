@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: bench demo test lint
+.PHONY: bench demo test lint phoenix
 
 demo: $(READY)
 	$(BIN)/midcourse demo
@@ -19,6 +19,12 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python .venv --target .tools/bench --no-deps --group bench
 	PYTHONPATH=.tools/bench $(BIN)/python -m benchmarks.cost $(ARGS)
+
+# Phoenix does not start with OpenTelemetry 1.46, so it gets an environment of its own.
+phoenix: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python .venv .tools/phoenix
+	$(BIN)/uv pip install --quiet --python .tools/phoenix 'arize-phoenix~=20.26.1' 'opentelemetry-sdk<1.46'
+	$(BIN)/python -m tests.telemetry.phoenix_check .tools/phoenix/bin/phoenix $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -9,7 +9,6 @@ import pytest
 from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -58,7 +57,10 @@ ADAPTERS = {
 
 
 def trace_every_adapter(instrumentor):
-    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    exporter = InMemorySpanExporter()
+    # OpenInference has its own provider, which `phoenix.otel.register` installs.
+    package = "openinference.instrumentation" if instrumentor == "openinference" else "opentelemetry.sdk.trace"
+    provider = importlib.import_module(package).TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
     module, name = INSTRUMENTORS[instrumentor]
