@@ -25,7 +25,7 @@ from midcourse.verifiers.tally import Tally
 T = TypeVar("T")
 
 _LETTER_TOKENS = 16
-_FINDINGS_TOKENS = 512
+_FINDINGS_TOKENS = 384
 _SAMPLES = 4
 _CACHEABLE_CHARS = 2_000
 _LEAST_DEVIATION = 0.15
@@ -94,8 +94,11 @@ class ChatVerifier(BaseVerifier):
             outcomes = yield from self._fan_out(plans, prompt, deadline, is_warm=tally.rounds > 0)
             for criterion, outcome in zip(wave, outcomes, strict=True):
                 tally.add(criterion, outcome.result, outcome.usage)
-        score = self._score(tally, has_findings=question.final or question.explain)
-        return score if question.final else replace(score, criteria={}, finding=score.finding * question.explain)
+        has_findings = question.final or question.explain
+        score = self._score(tally, has_findings=has_findings)
+        return replace(
+            score, criteria=score.criteria if question.final else {}, finding=score.finding if has_findings else ""
+        )
 
     def _compare(self, task: str, first: str, second: str, *, repeat: int = 0) -> Plan[tuple[Score, Score]]:
         deadline = time.monotonic() + self._timeout
@@ -186,7 +189,7 @@ class ChatVerifier(BaseVerifier):
             for ask in (prompts.verdict, prompts.comparison)
         ]
         models = [
-            (each.backend.name, each.backend.extra_body, each.fit) for each in (self.endpoint, self._analyst) if each
+            (each.backend.name, each.backend.extra_body, each.limits) for each in (self.endpoint, self._analyst) if each
         ]
         wording = [self._instructions, prompts.reading(self._scale), *(ask.whole() for ask in asks)]
         return [models, wording, transcript.VERSION, self._scoring, self._rubric.criteria, self._rubric.reference]

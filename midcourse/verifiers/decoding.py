@@ -2,9 +2,7 @@
 
 import math
 import re
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from midcourse.verifiers.backends import Reply, Token
@@ -16,6 +14,7 @@ _MAX_MASS = 1.05
 _ALSO_WORDS = ("A", "I")
 _SPACES = str.maketrans("Ġ▁Ċ", "  \n")
 _PUNCTUATION = re.compile(r"^[\W_]+|[\W_]+$")
+_SPECIAL = re.compile(r"<[^<>]+>")
 _THINKING = re.compile(r"\A.*</think(?:ing)?>|\A\s*<think(?:ing)?>.*", re.DOTALL)
 _REFUSAL = re.compile(r"\bI(?: a|['\u2019])m (?:sorry|unable|not able)|\bI (?:can ?not|can['\u2019]t|won['\u2019]t)")
 
@@ -35,6 +34,7 @@ _OPENING = [
     re.compile(rf"\s*(?:>|{_OPEN}{_LABEL})?{_ANSWER}(?:\r?\n|\Z)"),
 ]
 _GLOSSED = re.compile(rf"\s*{_OPEN}(?P<answer>[A-Z]+)\**(?:[.:)]\s|\s+[-\u2013\u2014]\s|\s+\()")
+_FILLED_TAG = re.compile(_ANY_TAG)
 _ON_ITS_OWN_LINE = re.compile(rf"^[ \t]*{_ANY_TAG}", re.MULTILINE)
 
 
@@ -58,24 +58,15 @@ def decode(reply: Reply, scale: Scale, *, tag: str = "", bare: bool = False, arg
     if reply.refused:
         raise NoScoreError("refusal", "The model refused to give a score.")
 
-    def locate(text: str) -> _Answer | None:
-        return _in_tag(text, scale, tag, reply.cut) if tag else _locate(text, scale, bare, reply.cut)
-
     text = visible(reply.text)
-    answer = locate(text)
+    answer = _in_tag(text, scale, tag, reply.cut) if tag else _locate(text, scale, bare, reply.cut)
     if answer is None:
         if bare and text and _meant_to_answer(reply.tokens, scale) and not _REFUSAL.search(text):
             return _expect(reply.tokens[0], scale, argmax)
         raise _unanswered(text, reply.cut)
-    finding = (text[: answer.span[0]] + text[answer.span[1] :]).strip()
-    # Tokens can hold thinking that the text lacks, and spell characters otherwise, so they are searched on their own.
-    spelt = [token.text.translate(_SPACES) for token in reply.tokens]
-    in_tokens = locate(_THINKING.sub(lambda found: " " * len(found[0]), "".join(spelt)))
-    if in_tokens and in_tokens.label == answer.label:
-        token = reply.tokens[bisect_right(list(accumulate(map(len, spelt))), in_tokens.at)]
-        if _label(token.text) == answer.label:
-            return _expect(token, scale, argmax)._replace(finding=finding)
-    return Draw(scale.values[answer.label], "text", finding=finding)
+    token = _token_at(answer, text, reply.tokens)
+    draw = _expect(token, scale, argmax) if token else Draw(scale.values[answer.label], "text")
+    return draw._replace(finding=_FILLED_TAG.sub("", text[: answer.span[0]] + text[answer.span[1] :]).strip())
 
 
 def visible(text: str) -> str:
@@ -110,12 +101,25 @@ def _first(matches: Sequence[re.Match[str] | None], scale: Scale) -> _Answer | N
     return next((_Answer(each["answer"], each.start("answer"), each.span()) for each in on_scale), None)
 
 
+def _token_at(answer: _Answer, text: str, tokens: Sequence[Token]) -> Token | None:
+    """Tokens need not add up to the text: thinking may come first, and bytes and stop tokens have names of their own.
+
+    So the answer is found by counting its letter from the end of both.
+    """
+    later = text.count(answer.label, answer.at + 1)
+    for token in reversed(tokens):
+        if not _SPECIAL.fullmatch(token.text) or token.text in text:
+            later -= token.text.count(answer.label)
+        if later < 0:
+            return token if _label(token.text) == answer.label else None
+    return None
+
+
 def _meant_to_answer(tokens: Sequence[Token], scale: Scale) -> bool:
-    """Whether a reply began with a word only by chance. Where prose follows, "A" and "I" may be words as well."""
+    """Whether a reply began with a word only by chance. An "I" that was not sampled may have been a word too."""
     if not tokens or _label(tokens[0].text) in scale.values:
         return False
-    doubtful = _ALSO_WORDS if len(tokens) > 1 else ("I",)
-    return sum(share for label, share in _shares(tokens[0], scale).items() if label not in doubtful) >= 0.5
+    return sum(share for label, share in _shares(tokens[0], scale).items() if label != "I") >= 0.5
 
 
 def _unanswered(text: str, cut: bool) -> NoScoreError:
@@ -132,7 +136,7 @@ def _expect(token: Token, scale: Scale, argmax: bool) -> Draw:
     written = _label(token.text)
     if written in scale.values and (not token.alternatives or mass > _MAX_MASS):
         # Without alternatives, or with some that are no distribution, the sampled token is all there is.
-        if token.logprob > -9999:
+        if _probability(token.logprob) > 0:
             return Draw(scale.values[written], "token")
         mass = 0.0
     if not MIN_MASS <= mass <= _MAX_MASS:
@@ -144,13 +148,20 @@ def _expect(token: Token, scale: Scale, argmax: bool) -> Draw:
 
 
 def _shares(token: Token, scale: Scale) -> dict[str, float]:
-    """The probability of each answer, over all its spellings. The sampled token may be missing from the top few."""
-    listed = any(text == token.text for text, _ in token.alternatives)
+    """The probability of each answer, over all its spellings."""
+    chances = [(text, _probability(logprob)) for text, logprob in token.alternatives]
+    sampled = _probability(token.logprob)
+    if all(text != token.text for text, _ in chances) and sum(p for _, p in chances) + sampled <= _MAX_MASS:
+        chances.append((token.text, sampled))  # It can fall outside the top few.
     shares: dict[str, float] = {}
-    for text, logprob in [*token.alternatives, *([] if listed else [(token.text, token.logprob)])]:
-        if (label := _label(text)) in scale.values and not math.isnan(logprob):
-            shares[label] = shares.get(label, 0.0) + math.exp(min(logprob, 1.0))
+    for text, chance in chances:
+        if (label := _label(text)) in scale.values:
+            shares[label] = shares.get(label, 0.0) + chance
     return shares
+
+
+def _probability(logprob: float) -> float:
+    return 0.0 if math.isnan(logprob) else math.exp(min(logprob, 1.0))
 
 
 def _label(token: str) -> str:

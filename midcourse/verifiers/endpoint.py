@@ -21,8 +21,9 @@ T = TypeVar("T")
 logger = logging.getLogger("midcourse")
 
 CHARS_PER_TOKEN = 4
-_PROSE_TOKENS = 512
+_PROSE_TOKENS = 256
 _THINKING_TOKENS = 4096
+_PLAINEST = 2
 _OUTAGES = ("timeout", "unavailable", "rate_limited", "denied")
 _IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _UNSUPPORTED = re.compile(r"support|unknown variant|not a multi|must be a string", re.IGNORECASE)
@@ -46,11 +47,17 @@ class Outcome(Generic[T]):
 
 
 class _Fit(NamedTuple):
-    """How much this model can be sent, and the room it needs for what it writes before it answers."""
+    """What a request must be like for this model to answer it.
+
+    Attributes:
+        extra_tokens: Room for what the model writes before its answer.
+        plainness: How many groups of optional fields to leave out, for a server that does not say which it refuses.
+    """
 
     window: int
     images: int
     extra_tokens: int = 0
+    plainness: int = 0
 
 
 class Endpoint:
@@ -58,6 +65,7 @@ class Endpoint:
 
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self.backend = backend
+        self.limits = (limits.window, limits.images)
         self.fit = _Fit(limits.window, limits.images)
         self._slots, self._breaker = Slots(limits.concurrency), Breaker()
         self._has_replied = self._has_tried_prose = False
@@ -88,26 +96,35 @@ class Endpoint:
         while True:
             quoted, max_tokens = prompt.quote(fit.window, fit.images), prompt.max_tokens + fit.extra_tokens
             request = Request(prompt.instructions, quoted, prompt.question, max_tokens, prompt.logprobs, deadline)
-            fields, reply = self.backend.fields_for(request), None
+            fields, reply = self.backend.fields_for(request, fit.plainness), Reply("")
             try:
                 reply = yield from self._send(request, fields, spent)
                 result = read(reply)
             except NoScoreError as error:
-                if error.cause == "overflow" and (smaller := _shrink(fit, request)):
-                    fit = smaller
-                elif error.cause == "truncated" and reply and (room := self._room_to_answer(reply)) > fit.extra_tokens:
-                    fit = fit._replace(extra_tokens=room)
-                elif error.cause in ("bad_request", "denied") and self.backend.adapt(error, fields):
+                if error.cause in ("bad_request", "denied") and self.backend.adapt(error, fields):
                     continue
-                elif request.has_images and (error.cause == "bad_request" or _IMAGES.search(error.detail)):
-                    fit, takes_images = fit._replace(images=0), not _UNSUPPORTED.search(error.detail)
-                else:
+                if (better := self._refit(fit, request, reply, error)) is None:
                     if error.cause in _OUTAGES and (self._has_replied or error.cause != "denied"):
                         self._breaker.failed(started)
                     raise
+                if better.images < fit.images and _UNSUPPORTED.search(error.detail):
+                    takes_images = False
+                fit = better
             else:
                 self._remember(fit, takes_images)
                 return result
+
+    def _refit(self, fit: _Fit, request: Request, reply: Reply, error: NoScoreError) -> _Fit | None:
+        size = min(fit.window, sum(map(len, request.texts)))
+        if error.cause == "overflow" and size > MIN_WINDOW:
+            return fit._replace(window=max(size // 2, MIN_WINDOW))
+        if error.cause == "truncated" and (room := self._room_to_answer(reply)) > fit.extra_tokens:
+            return fit._replace(extra_tokens=room)
+        if request.has_images and (error.cause in ("overflow", "bad_request") or _IMAGES.search(error.detail)):
+            return fit._replace(images=0)
+        if error.cause == "bad_request" and not self._has_replied and fit.plainness < _PLAINEST:
+            return fit._replace(plainness=fit.plainness + 1)
+        return None
 
     def _send(self, request: Request, fields: Json, spent: list[Usage]) -> Plan[Reply]:
         try:
@@ -132,17 +149,14 @@ class Endpoint:
     def _remember(self, fit: _Fit, takes_images: bool) -> None:
         """Only what led to an answer is kept, so one odd failure does not narrow every later prompt."""
         known = self.fit
-        images = known.images if takes_images else 0
-        self.fit = _Fit(min(known.window, fit.window), images, max(known.extra_tokens, fit.extra_tokens))
+        self.fit = _Fit(
+            min(known.window, fit.window),
+            known.images if takes_images else 0,
+            max(known.extra_tokens, fit.extra_tokens),
+            max(known.plainness, fit.plainness),
+        )
         if not takes_images:
             self.warn_once("images", "the model takes no images, so it judges by the text alone.")
-
-
-def _shrink(fit: _Fit, request: Request) -> _Fit | None:
-    size = min(fit.window, sum(map(len, request.texts)))
-    if size > MIN_WINDOW:
-        return fit._replace(window=max(size // 2, MIN_WINDOW))
-    return fit._replace(images=0) if request.has_images else None
 
 
 def _estimate(request: Request, reply: Reply) -> Usage:

@@ -64,6 +64,8 @@ def _cause(status: int, words: str) -> Cause:
         return "overflow"
     if status >= 500 or status in (200, 408, 409):
         return "unavailable"
+    if "could not finish" in words.lower():
+        return "truncated"
     if _FILTERED.search(words):
         return "refusal"
     return "denied" if status in (401, 402, 403, 404, 405) or _DENIED.search(words) else "bad_request"

@@ -37,8 +37,11 @@ class Tally:
 
     def is_clear_of(self, threshold: float, least_deviation: float) -> bool:
         """Whether more draws are unlikely to change sides. A few that agree prove little, hence `least_deviation`."""
-        value, error = self.score("").value, self._standard_error(least_deviation)
-        return value is not None and error is not None and abs(value - threshold) >= _CLEAR_ERRORS * error
+        error = self._standard_error(least_deviation)
+        if error is None:
+            return False
+        value = self.score("").value
+        return value is not None and abs(value - threshold) >= _CLEAR_ERRORS * error
 
     def score(self, method: str) -> Score:
         draws, failed = self._draws(), self._failed()

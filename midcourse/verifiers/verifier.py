@@ -35,7 +35,7 @@ class Verifier(BaseVerifier):
             LangChain decision model, or a function of a `Trajectory`.
         base_url: The address of a compatible server.
         api_key: By default the provider's environment variable, whatever `base_url` is, as in the provider's SDK.
-        timeout: The seconds that one score may take in all, retries included. 60 for a chat model.
+        timeout: The seconds that one score may take in all, retries included. By default 60, or 300 for a function.
         criteria: A preset ("general", "coding", "research" or "support"), sentences, or a mapping with weights.
         reference: A correct answer, or a mapping from task to answer, for the gate and for comparisons.
         analyst: Another chat model that writes the findings, which this one then scores.
@@ -62,8 +62,8 @@ class Verifier(BaseVerifier):
         backend = _backend(model, server)
         self._inner: BaseVerifier
         if backend is None:
-            _refuse(model, **server, reference=reference, scoring=scoring, limits=limits, analyst=analyst)
-            self._inner = _delegate(model, criteria, timeout)
+            _refuse(model, **server, reference=reference, limits=limits, analyst=analyst)
+            self._inner = _delegate(model, criteria, scoring, timeout)
         else:
             self._inner = ChatVerifier(
                 Endpoint(backend, limits or Limits()),
@@ -124,18 +124,19 @@ def _backend(model: Model, server: Mapping[str, Any]) -> Backend | None:
     raise SetupError(f"A verifier is {_FORMS}, not {model!r}.")
 
 
-def _delegate(model: Model, criteria: Criteria | None, timeout: float | None) -> BaseVerifier:
+def _delegate(model: Model, criteria: Criteria | None, scoring: Scoring | None, timeout: float | None) -> BaseVerifier:
     deadline = {} if timeout is None else {"timeout": timeout}
     if isinstance(model, BaseDecisionModel):
         from midcourse.verifiers.decisions import DecisionVerifier
 
+        _refuse(model, scoring=scoring)
         return DecisionVerifier(model, criteria=criteria, **deadline)
     if callable(model):
-        _refuse(model, criteria=criteria)
+        _refuse(model, criteria=criteria, scoring=scoring)
         return FunctionVerifier(model, **deadline)
     from midcourse.verifiers.local import LocalVerifier
 
-    return LocalVerifier(str(model).partition(":")[2] or None, criteria=criteria)
+    return LocalVerifier(str(model).partition(":")[2] or None, criteria=criteria, scoring=scoring, **deadline)
 
 
 def _endpoint_of(analyst: "Verifier | Model") -> Endpoint:

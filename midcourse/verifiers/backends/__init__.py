@@ -13,9 +13,17 @@ from midcourse.verifiers.transcript import Image
 
 Json = dict[str, Any]
 MAX_ALTERNATIVES = 20
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+COMMON_ALTERNATIVES = 5
 
 _LOGPROBS = ("logprobs", "top_logprobs")
-_OTHER_NAMES = {"logprobs": r"log.?prob(?:s|abilit\w+)?", "output_config": "output_config|effort"}
+_OTHER_NAMES = {
+    "logprobs": r"log.?prob(?:s|abilit\w+)?",
+    "reasoning_effort": "reasoning.effort|reasoning is mandatory",
+    "output_config": "output_config|effort",
+}
+_ABOUT_A_CAP = re.compile(r"(?:than|most|between|max\w*|<=?|exceeds?|range)\D{0,20}\d", re.IGNORECASE)
+_SMALL_NUMBER = re.compile(r"(?<![\w.-])\d{1,2}(?![\w-]|\.\d)")
 
 
 @dataclass(frozen=True)
@@ -75,27 +83,34 @@ class Backend(ABC):
     def send(self, request: Request, fields: Json) -> Plan[Reply]:
         """Make one request with these optional fields, or raise `NoScoreError`."""
 
-    def fields_for(self, request: Request) -> Json:
-        return {name: value for name, value in self.fields.items() if request.logprobs or name not in _LOGPROBS}
+    def fields_for(self, request: Request, plainness: int = 0) -> Json:
+        """At `plainness` 1 only what a score needs is asked for, and at 2 not even logprobs."""
+        fields = {name: value for name, value in self.fields.items() if request.logprobs or name not in _LOGPROBS}
+        if not plainness:
+            return fields
+        needed = LIMIT_NAMES if plainness > 1 else (*LIMIT_NAMES, *_LOGPROBS)
+        return {name: fields[name] for name in needed if name in fields}
 
     def adapt(self, error: NoScoreError, sent: Json) -> bool:
         """Change or drop the field that the server objects to, for good. False if it objects to none."""
         name = _blamed(error, sent)
         if name is None:
             return False
+        if name == "logprobs" and "top_logprobs" in sent and _ABOUT_A_CAP.search(error.detail):
+            name = "top_logprobs"
         # Requests in flight together get the same error, and only the first has anything to learn.
         if name in self.fields and self.fields[name] == sent[name]:
             replacement = self.replace(name, sent[name], error.detail)
-            dropped = _LOGPROBS if name == "logprobs" else (name,)
+            dropped = _LOGPROBS if name in _LOGPROBS else (name,)
             self.fields = {key: value for key, value in self.fields.items() if key not in dropped} | replacement
         return True
 
     def replace(self, name: str, value: Any, complaint: str) -> Json:
         """The fields to try in place of one that was refused."""
         if name == "top_logprobs":
-            numbers = map(int, re.findall(r"\b\d{1,2}\b", complaint))
-            cap = max((number for number in numbers if 0 < number < value), default=5)
-            return {name: cap} if cap < value else {}
+            stated = (number for number in map(int, _SMALL_NUMBER.findall(complaint)) if 1 < number < value)
+            cap = max(stated, default=COMMON_ALTERNATIVES)
+            return {"logprobs": True, name: cap} if cap < value else {}
         if name == "reasoning_effort" and value == "none" and re.search(r"\blow\b", complaint):
             return {name: "low"}
         return {}

@@ -25,8 +25,10 @@ class AnthropicBackend(Backend):
     ) -> None:
         super().__init__(f"anthropic:{model}", {"thinking": {"type": "disabled"}}, extra_body)
         self._model = model
-        api_key = api_key or os.environ.get("ANTHROPIC_API_KEY") or None
-        if not (api_key or os.environ.get("ANTHROPIC_AUTH_TOKEN")) and base_url:
+        api_key = (api_key or os.environ.get("ANTHROPIC_API_KEY", "")).strip() or None
+        if not (api_key or os.environ.get("ANTHROPIC_AUTH_TOKEN")) and (
+            base_url or os.environ.get("ANTHROPIC_BASE_URL")
+        ):
             api_key = PLACEHOLDER_KEY
         # The score's own span carries the usage, so a span from the SDK would count every token twice.
         options = {"base_url": base_url, "api_key": api_key, "open_telemetry": False}

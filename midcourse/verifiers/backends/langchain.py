@@ -54,7 +54,7 @@ class LangChainBackend(Backend):
 
 
 def _explain(error: Exception) -> NoScoreError:
-    cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "unavailable")
+    cause: Cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "unavailable")
     status = getattr(error, "status_code", None)
     if isinstance(status, int) and cause != "overflow":
         return from_response(status, getattr(error, "body", None) or str(error))

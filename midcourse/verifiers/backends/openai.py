@@ -9,12 +9,19 @@ import openai
 from midcourse._plans import Plan
 from midcourse._text import digest
 from midcourse.records import Usage
-from midcourse.verifiers.backends import MAX_ALTERNATIVES, Backend, Json, Reply, Request
+from midcourse.verifiers.backends import (
+    COMMON_ALTERNATIVES,
+    LIMIT_NAMES,
+    MAX_ALTERNATIVES,
+    Backend,
+    Json,
+    Reply,
+    Request,
+)
 from midcourse.verifiers.backends.chat_format import content_parts, read_tokens
 from midcourse.verifiers.backends.sdk import PLACEHOLDER_KEY, Connection
 from midcourse.verifiers.faults import NoScoreError
 
-_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _BREAKPOINT = "prompt_cache_breakpoint"
 _MATCHED_BREAKPOINTS = 80
 
@@ -31,18 +38,18 @@ class OpenAIBackend(Backend):
         if base_url:
             fields |= {"top_logprobs": MAX_ALTERNATIVES, "max_tokens": 0}
         else:
-            fields |= {"top_logprobs": 5, "max_completion_tokens": 0}
+            fields |= {"top_logprobs": COMMON_ALTERNATIVES, "max_completion_tokens": 0}
         super().__init__(f"openai:{model}", fields, extra_body)
         self._model = model
         self._has_tried_breakpoints = False
-        self._key = api_key or os.environ.get("OPENAI_API_KEY") or (base_url and PLACEHOLDER_KEY)
+        self._key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip() or (base_url and PLACEHOLDER_KEY)
         self._connection = Connection(openai, openai.OpenAI, openai.AsyncOpenAI, base_url=base_url, api_key=self._key)
 
     def send(self, request: Request, fields: Json) -> Plan[Reply]:
         if not self._key:
             raise NoScoreError("denied", "There is no API key.")
         body = {"model": self._model, "messages": _messages(request, marked=_BREAKPOINT in fields), **fields}
-        body |= {name: request.max_tokens for name in _LIMIT_NAMES if name in fields}
+        body |= {name: request.max_tokens for name in LIMIT_NAMES if name in fields}
         if "prompt_cache_key" in fields:
             body["prompt_cache_key"] = digest(request.instructions + request.texts[0], 12)
         body.pop(_BREAKPOINT, None)
@@ -50,8 +57,8 @@ class OpenAIBackend(Backend):
 
     def replace(self, name: str, value: Any, complaint: str) -> Json:
         """A limit's value counts the names tried, so that a server that takes neither gets none."""
-        if name in _LIMIT_NAMES and not value:
-            return {other: 1 for other in _LIMIT_NAMES if other != name}
+        if name in LIMIT_NAMES and not value:
+            return {other: 1 for other in LIMIT_NAMES if other != name}
         return super().replace(name, value, complaint)
 
     def _read(self, body: Json) -> Reply:

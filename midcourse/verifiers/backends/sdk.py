@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable
 from contextvars import ContextVar
 from threading import Lock
 from types import ModuleType
 from typing import Any, TypeVar
+
+import anyio
 
 from midcourse._plans import Plan, wait
 from midcourse.verifiers.backends import Json
@@ -69,6 +72,7 @@ class Connection:
             if self._client is None:
                 http_client = self._sdk.DefaultHttpxClient(event_hooks={"request": [_refuse_if_late]})
                 self._client = self._sync_class(http_client=http_client, **self._options)
+                weakref.finalize(self, http_client.close)
             return self._client
 
     def _async_client(self) -> asyncio.Future[Any]:
@@ -82,8 +86,12 @@ class Connection:
 
     async def _keep_open(self) -> AsyncIterator[Any]:
         """A generator, because a loop finalises those as it shuts down: the last moment to close its connections."""
-        async with await asyncio.to_thread(self._async_class, **self._options) as client:
+        async with await asyncio.to_thread(self._new_async_client) as client:
             yield client
+
+    def _new_async_client(self) -> Any:
+        anyio.run(anyio.sleep, 0)  # The first request would otherwise import anyio's backend on the event loop.
+        return self._async_class(**self._options)
 
 
 def _refuse_if_late(_request: object) -> None:
