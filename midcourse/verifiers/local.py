@@ -4,9 +4,9 @@ from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
-from midcourse._plans import Plan, call
+from midcourse._plans import Plan, call, within
 from midcourse._text import digest
 from midcourse.errors import SetupError
 from midcourse.records import Score, Usage
@@ -14,14 +14,14 @@ from midcourse.trajectory import Trajectory
 from midcourse.verifiers import local_prompt
 from midcourse.verifiers.base import BaseVerifier, Question
 from midcourse.verifiers.criteria import Criteria, as_criteria, weighted_mean
+from midcourse.verifiers.settings import Scoring
 
 if TYPE_CHECKING:
     from midcourse.verifiers.local_model import LocalModel
 
 DEFAULT_SOURCE = "google/flan-t5-base"
 
-Method = Literal["logprobs", "argmax", "confidence"]
-
+_METHODS = {Scoring(): "logprobs", Scoring(method="argmax"): "argmax", Scoring(method="confidence"): "confidence"}
 _PACKAGES = ("ctranslate2", "filelock", "huggingface_hub", "safetensors", "sentencepiece")
 _LEAST_MASS = 0.5
 _EVEN_ODDS = 0.5
@@ -41,7 +41,8 @@ class LocalVerifier(BaseVerifier):
     Args:
         source: A Flan-T5 model's name on Hugging Face, or a folder that holds one.
         criteria: What the gate asks, in place of whether the task succeeded.
-        method: "argmax" and "confidence" are baselines for comparison.
+        scoring: Only its `method` applies, for the baselines "argmax" and "confidence".
+        timeout: The seconds that one score may take, once the model is loaded.
     """
 
     def __init__(
@@ -49,15 +50,18 @@ class LocalVerifier(BaseVerifier):
         source: str | PathLike[str] | None = None,
         *,
         criteria: Criteria | None = None,
-        method: Method = "logprobs",
+        scoring: Scoring | None = None,
+        timeout: float = 60,
     ) -> None:
         if not all(map(find_spec, _PACKAGES)):
             raise SetupError("The local verifier needs the extra `midcourse[local]`.")
-        if method not in get_args(Method):
-            raise ValueError(f"The local verifier's method is one of {', '.join(get_args(Method))}, not {method!r}.")
+        if (method := _METHODS.get(scoring or Scoring())) is None:
+            raise SetupError(
+                'The local verifier takes no levels or repeats, and no method but "argmax" or "confidence".'
+            )
         self._source = fspath(source or DEFAULT_SOURCE)
         self._criteria = as_criteria(criteria)
-        self._method = method
+        self._method, self._timeout = method, timeout
 
     @property
     def name(self) -> str:
@@ -68,15 +72,20 @@ class LocalVerifier(BaseVerifier):
         return f"local:{digest(repr((self._source, self._criteria, self._method, local_prompt.VERSION)))}"
 
     def _assess(self, trajectory: Trajectory, question: Question) -> Plan[Score]:
-        return call(self._assess_blocking, trajectory, question)
-
-    def _assess_blocking(self, trajectory: Trajectory, question: Question) -> Score:
-        from midcourse.verifiers.local_model import load
-
         try:
-            model = load(self._source)
+            model = yield from call(self._load)
+            return (yield from within(self._timeout, call(self._ask, model, trajectory, question)))
         except ConnectionError as error:
             return Score(None, cause="unavailable", detail=str(error))
+        except TimeoutError:
+            return Score(None, cause="timeout", detail="The model did not answer before the deadline.")
+
+    def _load(self) -> "LocalModel":
+        from midcourse.verifiers.local_model import load
+
+        return load(self._source)
+
+    def _ask(self, model: "LocalModel", trajectory: Trajectory, question: Question) -> Score:
         score = self._judge(model, trajectory) if question.final else self._read(model, trajectory)
         threshold = _EVEN_ODDS if question.threshold is None else question.threshold
         if score.value is None or not (question.explain or (question.final and score.value < threshold)):

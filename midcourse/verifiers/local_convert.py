@@ -11,6 +11,7 @@ from ctranslate2.specs import Activation, TransformerSpec
 from filelock import FileLock
 from huggingface_hub import cached_assets_path, hf_hub_download
 from huggingface_hub.errors import (
+    HfHubHTTPError,
     HFValidationError,
     LocalEntryNotFoundError,
     RemoteEntryNotFoundError,
@@ -24,6 +25,7 @@ from midcourse._text import digest
 TOKENIZER = "spiece.model"
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _FILES = (_CONFIG, TOKENIZER, _WEIGHTS)
+_FLAN_T5 = {"model_type": "t5", "feed_forward_proj": "gated-gelu"}
 _FORMAT = "int8-v1"
 
 
@@ -39,7 +41,7 @@ def converted(source: str) -> Path:
     with FileLock(f"{target}.lock"), TemporaryDirectory(dir=target.parent) as scratch:
         if not target.is_dir():
             config = json.loads(_fetch(source, _CONFIG).read_bytes())
-            if config.get("model_type") != "t5" or config.get("feed_forward_proj") != "gated-gelu":
+            if not (isinstance(config, dict) and _FLAN_T5.items() <= config.items()):
                 raise ValueError("it is not a Flan-T5 model")
             draft = Path(scratch, "model")
             _convert(config, _fetch(source, TOKENIZER), _fetch(source, _WEIGHTS), draft)
@@ -56,12 +58,12 @@ def _fetch(source: str, name: str) -> Path:
     folder = Path(source).expanduser()
     try:
         return folder / name if folder.is_dir() else Path(hf_hub_download(source, name))
-    except LocalEntryNotFoundError as error:
-        raise ConnectionError(f"Could not download {source} from Hugging Face: {error.__cause__ or error}") from error
     except (HFValidationError, RepositoryNotFoundError) as error:
         raise ValueError("it is neither a folder nor a model that you can read on Hugging Face") from error
     except RemoteEntryNotFoundError as error:
         raise ValueError(f"it has no {name}") from error
+    except (LocalEntryNotFoundError, HfHubHTTPError) as error:
+        raise ConnectionError(f"Could not download {source} from Hugging Face: {error.__cause__ or error}") from error
 
 
 def _convert(config: dict[str, Any], tokenizer: Path, weights: Path, target: Path) -> None:

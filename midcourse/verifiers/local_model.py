@@ -29,7 +29,10 @@ class YesOrNo(NamedTuple):
 class LocalModel:
     def __init__(self, source: str) -> None:
         folder = converted(source)
-        self._translator = Translator(str(folder))
+        try:
+            self._translator = Translator(str(folder))
+        except RuntimeError as error:
+            raise ValueError(f"{error}. To convert it again, delete {folder}") from error
         self._pieces = SentencePieceProcessor(model_file=str(folder / TOKENIZER))
         self._yes, self._no = (
             [ids[0] for ids in self._pieces.encode([word, word.lower()]) if len(ids) == 1] for word in ("Yes", "No")
@@ -58,17 +61,11 @@ _loaded = cache(LocalModel)
 
 
 def load(source: str) -> LocalModel:
-    """One copy of a model serves the whole process."""
+    """One copy serves the whole process. A failed download is an outage, not a mistake: `ConnectionError`."""
     with _loading:
         try:
             return _loaded(source)
-        except (
-            FileNotFoundError,
-            PermissionError,
-            KeyError,
-            RuntimeError,
-            SafetensorError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except ConnectionError:
+            raise
+        except (OSError, LookupError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
             raise SetupError(f"Cannot load the local model {source}: {error}") from error

@@ -48,7 +48,7 @@ def call_prompt(call: ToolCall, question: str, tokenize: Tokenize) -> list[str]:
 
 def cite(call: ToolCall) -> str:
     """A call and its result on one line, for a finding."""
-    return f"`{clip(_flat(_action(call)), 100)}` gave: {clip(_flat(call.result or 'nothing'), 300)}"
+    return f"`{_excerpt(_action(call), 80)}` gave: {_excerpt(call.result or 'nothing', 200)}"
 
 
 def _action(call: ToolCall) -> str:
@@ -85,6 +85,11 @@ def _shorten(tokens: list[str], limit: int, tokenize: Tokenize) -> list[str]:
 
 def _flat(text: str) -> str:
     return " ".join(clean(clip(text, _LONGEST_TEXT)).split())
+
+
+def _excerpt(text: str, limit: int) -> str:
+    text = _flat(text)
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
 
 
 def _join(fields: Sequence[list[str]]) -> list[str]:
