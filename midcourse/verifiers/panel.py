@@ -10,12 +10,10 @@ from midcourse._plans import Plan, gather
 from midcourse._text import digest
 from midcourse.records import Score, Usage
 from midcourse.trajectory import Trajectory
-from midcourse.verifiers import as_verifier
+from midcourse.verifiers import VerifierLike, as_verifier
 from midcourse.verifiers.base import BaseVerifier, Question, assess
-from midcourse.verifiers.function import Check, FunctionVerifier
 
-Member: TypeAlias = BaseVerifier | str | Check
-Members: TypeAlias = Member | Sequence[Member] | Mapping[str, Member]
+Members: TypeAlias = VerifierLike | Sequence[VerifierLike] | Mapping[str, VerifierLike]
 
 _DEFAULT_THRESHOLD = 0.5
 
@@ -24,7 +22,7 @@ class Panel(BaseVerifier):
     """Asks all its jurors at once, and scores their mean.
 
     Args:
-        jurors: Verifiers, their names, or functions of a `Trajectory`. A mapping gives each a label.
+        jurors: Verifiers, or anything that `Verifier` takes. A mapping gives each a label.
         quorum: The fewest jurors whose values make a score. The default is more than half of them.
         veto: Checks, in the same forms, that run only at the gate. One that scores below the gate's threshold
             overrules the jurors. While one gives no score, no answer is accepted.
@@ -85,18 +83,14 @@ class Panel(BaseVerifier):
 
 def _labelled(members: Members, prefix: str = "") -> dict[str, BaseVerifier]:
     if isinstance(members, Mapping):
-        return {f"{prefix}{label}": _as_member(member) for label, member in members.items()}
+        return {f"{prefix}{label}": as_verifier(member) for label, member in members.items()}
     listed = members if isinstance(members, Sequence) and not isinstance(members, str) else [members]
     seen: Counter[str] = Counter()
     labelled = {}
-    for verifier in map(_as_member, listed):
+    for verifier in map(as_verifier, listed):
         seen[verifier.name] += 1
         labelled[prefix + verifier.name + (f"#{seen[verifier.name]}" if seen[verifier.name] > 1 else "")] = verifier
     return labelled
-
-
-def _as_member(member: Member) -> BaseVerifier:
-    return FunctionVerifier(member) if callable(member) else as_verifier(member)
 
 
 def _ask(members: Mapping[str, BaseVerifier], trajectory: Trajectory, question: Question) -> Plan[dict[str, Score]]:
