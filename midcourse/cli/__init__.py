@@ -8,6 +8,7 @@ from midcourse.cli.demo import demo
 from midcourse.cli.evaluate import evaluate
 from midcourse.cli.replay import replay
 from midcourse.cli.report import report
+from midcourse.cli.score import score
 from midcourse.cli.serve import serve
 from midcourse.errors import SetupError
 
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(replay)
+app.command()(score)
 app.command()(calibrate)
 app.command()(evaluate)
 app.command()(report)

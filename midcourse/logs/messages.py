@@ -1,17 +1,19 @@
 """From the message formats of OpenAI, Anthropic and LangChain, and from ATIF steps, to LangChain messages."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from midcourse.trajectory import as_message
+from midcourse.trajectory import Trajectory, as_message
 
 Json = dict[str, Any]
 
 _RESPONSES_ITEMS = ("function_call", "function_call_output", "reasoning")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
+_BLOCK_TYPE = re.compile(r"(^|_)(text|image|image_url|thinking|reasoning|function_call|tool_\w+)$")
 _ROLES = {"AIMessageChunk": "ai", "HumanMessageChunk": "human"}
 
 
@@ -35,7 +37,10 @@ def _convert(entries: list[Any], read: Callable[[Json], Iterator[BaseMessage]], 
         if not isinstance(entry, dict):
             raise ValueError(f"{noun} {number} is not a JSON object")
         try:
-            messages += read(entry)
+            converted = list(read(entry))
+            # Content blocks are checked only when they are read, and that must not first happen while scoring.
+            Trajectory.from_messages([message for message in converted if isinstance(message.content, list)])
+            messages += converted
         except KeyError as error:
             raise ValueError(f"{noun} {number} lacks the field {error}") from error
         except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
@@ -66,11 +71,12 @@ def _read_chat(entry: Json) -> Iterator[BaseMessage]:
     elif isinstance(entry.get("data"), dict):  # LangChain's `messages_to_dict`
         entry = {"type": entry["type"], **entry["data"]}
     role = entry["role"] if "role" in entry or "type" not in entry else _ROLES.get(entry["type"], entry["type"])
-    content = _content(entry.get("content"))
+    is_result = role in ("tool", "function")  # Only there does an empty list mean something.
+    content = _content(entry.get("content") if is_result else entry.get("content") or None)
     if role in ("assistant", "ai"):
         usage = entry.get("usage_metadata") or {}
         yield _turn(content, _chat_calls(entry, content), usage.get("input_tokens"), usage.get("output_tokens"))
-    elif role in ("tool", "function"):
+    elif is_result:
         yield ToolMessage(content, tool_call_id=entry.get("tool_call_id") or "")
     else:
         for block in _blocks(content, "tool_result"):
@@ -122,10 +128,11 @@ def _atif_text(content: Any) -> str:
 
 def _content(content: Any) -> str | list[Any]:
     """Text or content blocks. Any other value, as tools often return, becomes JSON text."""
-    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
-        return [{"type": "text", "text": part["text"]} if "text" in part else part for part in content] or ""
     if isinstance(content, str) or content is None:
         return content or ""
+    is_typed = isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
+    if is_typed and any(_BLOCK_TYPE.search(part["type"]) for part in content):
+        return [{"type": "text", "text": part["text"]} if "text" in part else part for part in content]
     return json.dumps(content, ensure_ascii=False)
 
 

@@ -17,10 +17,15 @@ from midcourse.monitors.repetition import track_repeats
 from midcourse.recording import excerpt, task_key
 from midcourse.records import Score
 from midcourse.tables import Row
-from midcourse.trajectory import FEEDBACK_SOURCE, Trajectory
+from midcourse.trajectory import Trajectory
 from midcourse.verifiers import BaseVerifier
 
 _RUNS_AHEAD = 4  # For each thread, so that one long run does not leave the others idle.
+
+# The log of a run that was supervised holds midcourse's own words. Logs often drop the marks on those messages.
+_OURS = "[midcourse] "
+_HALTED = f"{_OURS}This run was stopped"
+_SENT_BACK = f"{_OURS}An automatic check did not accept your answer"
 
 
 class Turn(NamedTuple):
@@ -120,22 +125,15 @@ def find_turns(messages: Sequence[BaseMessage]) -> list[Turn]:
         end = start + 1
         while end < len(messages) and messages[end].type == "tool":
             end += 1
-        if start == starts[-1]:
-            turns.append(Turn(start, end, final=not _is_halt(messages[end:])))
-        elif end > start + 1:
-            turns.append(Turn(start, end, final=False))
-        elif messages[end].name == FEEDBACK_SOURCE:
-            turns.append(Turn(start, end, final=True))
+        reply = messages[end].text if end < len(messages) else ""
+        final = reply.startswith(_SENT_BACK) or (start == starts[-1] and not reply.startswith(_HALTED))
+        if final or end > start + 1 or start == starts[-1]:
+            turns.append(Turn(start, end, final))
     return turns
 
 
 def _is_agents(message: BaseMessage) -> bool:
-    """A run that was supervised may end on midcourse's own words."""
-    return message.type == "ai" and not message.text.startswith(f"[{FEEDBACK_SOURCE}] ")
-
-
-def _is_halt(ending: Sequence[BaseMessage]) -> bool:
-    return any(message.text.startswith(f"[{FEEDBACK_SOURCE}] This run was stopped") for message in ending)
+    return message.type == "ai" and not message.text.startswith(_OURS)
 
 
 def _first_turn(messages: Sequence[BaseMessage]) -> int:

@@ -61,7 +61,12 @@ function shade(plot, from, to, fill) {
 
 function drawBackdrop(plot, run, step) {
   if (run.trouble) shade(plot, ...run.trouble, `${colour("retried")}1c`);
-  if (run.halt) shade(plot, run.halt.step, run.length, `${colour("halted")}1c`);
+  if (run.halt) {
+    shade(plot, run.halt.step, run.length, `${colour("halted")}1c`);
+    const [[left, y], [right]] = [at(plot, run.halt.step, 0.89), at(plot, run.length, 0)];
+    const spared = `${count(run.length - run.halt.step, "step")} spared`;
+    if (right - left > px(130)) label(plot.ctx, [(left + right) / 2, y], spared, colour("halted"));
+  }
   rule(plot.ctx, at(plot, step, 0), at(plot, step, 1), `${colour("accent")}80`);
 }
 
@@ -107,7 +112,7 @@ function drawRun(run, selected, select) {
 }
 
 function drawBands() {
-  const groups = [["Good", "accepted", outcomes.good], ["Failed", "halted", outcomes.failed]];
+  const groups = [["Good", "accepted", outcomes.good, []], ["Failed", "halted", outcomes.failed, [px(7), px(4)]]];
   const columns = ({ quartiles }) => [0, 2, 1, 3].map((column) => quartiles.map((row) => row[column]));
   const edge = { class: "unlisted", width: 0, spanGaps: true, points: { show: false } };
   chart("bands", () => [
@@ -116,8 +121,8 @@ function drawBands() {
       axes: [axis({ label: "Step", incrs: WHOLE_NUMBERS, size: 28 }), axis({ label: "Score", size: 40 })],
       series: [
         { label: "Step" },
-        ...groups.flatMap(([label, tone]) => [
-          { label, stroke: colour(tone), width: 2.5, spanGaps: true, value: (_, score) => figure(score) },
+        ...groups.flatMap(([label, tone, , dash]) => [
+          { label, stroke: colour(tone), dash, width: 2.5, spanGaps: true, value: (_, score) => figure(score) },
           edge,
           edge,
         ]),

@@ -80,9 +80,9 @@ function showList(preferred) {
 }
 
 for (const [filter, passes] of Object.entries(FILTERS)) {
-  const count = runs.filter(passes).length;
-  if (!count) continue;
-  const button = element("button", filter, element("b", "", count.toLocaleString("en")), " ", filter);
+  const total = runs.filter(passes).length;
+  if (!total) continue;
+  const button = element("button", filter, element("b", "", total.toLocaleString("en")), " ", filter);
   button.dataset.filter = filter;
   button.addEventListener("click", () => {
     view.filter = filter;

@@ -18,7 +18,7 @@ function headline(run) {
     const title = `${capital(inBrief(run.alarm) || "off course")} at step ${run.alarm.step}, ${run.verdict} in the end`;
     return [run.verdict === "accepted" ? "accepted" : "retried", title, `${inFull(run.alarm)} ${ending}`];
   }
-  return [run.verdict, `${capital(run.verdict)} after ${run.length} step${run.length > 1 ? "s" : ""}`, ending];
+  return [run.verdict, `${capital(run.verdict)} after ${count(run.length, "step")}`, ending];
 }
 
 function openRun(run) {

@@ -24,6 +24,7 @@ const REASONS = new Map([
 const inBrief = (mark) => REASONS.get(mark.reason)?.[0] ?? mark.reason;
 const inFull = (mark) => mark.detail || (REASONS.get(mark.reason)?.[1] ?? mark.reason);
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const figure = (score) => (score == null ? "–" : score.toFixed(2));
 const percent = (share) => (share == null ? "–" : `${+(share * 100).toFixed(1)}%`);
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
