@@ -128,10 +128,12 @@ class _Reader:
     def read(self, position: int, message: Any) -> None:
         content = message.content
         text, images = (content, ()) if isinstance(content, str) else (str(message.text), _images(message))
-        role = message.role if message.type == "chat" else message.type
+        kind = message.type
+        role = message.role if kind == "chat" else kind
         role = _ROLES.get(role, role)
         if role == "ai":
-            self.read_action(position, message, text)
+            calls = () if kind == "chat" else message.tool_calls + message.invalid_tool_calls
+            self.read_action(message.id or f"{position}:{calls[0]['id'] if calls else ''}", text, calls)
         elif role == "tool":
             self.read_result(getattr(message, "tool_call_id", None), text, images)
         elif role in _CONTEXT_ROLES:
@@ -139,25 +141,29 @@ class _Reader:
         else:
             self.read_human(message.id or f"{position}:{digest(text)}", message, text, images)
 
-    def read_action(self, position: int, message: Any, text: str) -> None:
-        raw = [*message.tool_calls, *message.invalid_tool_calls] if message.type != "chat" else []
-        self.calls = [ToolCall(call["name"] or "", call["args"] or {}) for call in raw]
-        self.unanswered = [(call["id"], index) for index, call in enumerate(raw)]
-        self.steps.append(Step(text, self.calls, id=message.id or f"{position}:{raw[0]['id'] if raw else ''}"))
+    def read_action(self, step_id: str, text: str, calls: Sequence[Any]) -> None:
+        self.calls, self.unanswered = [], []
+        for call in calls:
+            self.unanswered.append((call["id"], len(self.calls)))
+            self.calls.append(ToolCall(call["name"] or "", call["args"] or {}))
+        self.steps.append(Step(text, self.calls, (), "", step_id))
 
     def read_result(self, call_id: str | None, text: str, images: Sequence[str]) -> None:
         if not self.steps:
             self.calls = []
             self.steps.append(Step(calls=self.calls, id=call_id or ""))
         if self.unanswered:
-            found = next((entry for entry in self.unanswered if entry[0] == call_id), self.unanswered[0])
-            self.unanswered.remove(found)
-            name, arguments, _ = self.calls[found[1]]
-            self.calls[found[1]] = ToolCall(name, arguments, text)
+            _, index = self.unanswered.pop(0 if self.unanswered[0][0] == call_id else self.find(call_id))
+            name, arguments, _ = self.calls[index]
+            self.calls[index] = ToolCall(name, arguments, text)
         else:
             self.calls.append(ToolCall("", {}, text))
         if images:
             self.steps[-1].images = [*self.steps[-1].images, *images]
+
+    def find(self, call_id: str | None) -> int:
+        """A result that names no open call answers the first."""
+        return next((place for place, (open_id, _) in enumerate(self.unanswered) if open_id == call_id), 0)
 
     def read_human(self, message_id: str, message: Any, text: str, images: Sequence[str]) -> None:
         source = message.additional_kwargs.get("lc_source")

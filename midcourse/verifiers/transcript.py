@@ -31,6 +31,7 @@ _SECTION_CHARS = 120
 _IMAGE_LABEL_CHARS = 30
 _EXCERPT_CHARS = 100
 _REMEMBERED_RESULTS = 50_000
+_PLAIN_BYTES = b"\t\n" + bytes(range(32, 127))
 
 # Answer templates, and the tokens with which chat templates open and close a turn. Other markup is left as it is.
 _TAG = re.compile(
@@ -54,7 +55,7 @@ _Section = tuple[str, str]
 
 def quote(text: str) -> str:
     """Mark each line as quoted, so that it cannot pass for a marker, an instruction or the verifier's answer."""
-    if not text.replace("\n", "").isprintable():  # Most text is, and this check is far quicker than cleaning.
+    if not text.isascii() or text.encode().translate(None, _PLAIN_BYTES):  # Far quicker than cleaning every text.
         text = clean(text).replace("\N{LINE SEPARATOR}", " ").replace("\N{PARAGRAPH SEPARATOR}", " ")
     if "<" in text:
         text = _TAG.sub("\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", text)
