@@ -153,7 +153,8 @@ def _records(
                 if (cells := next(reader, None)) is None:
                     return
                 # Tables that were joined end to end repeat their header.
-                if "".join(cells).strip() and _names(cells) != columns:
+                is_header = _names(cells[:1]) == columns[:1] and _names(cells) == columns
+                if "".join(cells).strip() and not is_header:
                     yield place, _parse(cells, columns, wanted)
             except csv.Error as error:
                 raise SetupError(f"{place}: {error}. Is a quotation mark out of place?") from error
@@ -192,7 +193,7 @@ def _find_header(path: Path, lines: Iterator[str], required: Sequence[str]) -> t
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip(' \t\r\n"\ufeff').lower() for cell in cells]
+    return ["_".join(cell.strip(' \t\r\n"\ufeff').lower().replace("-", " ").split()) for cell in cells]
 
 
 def _lines(path: Path) -> Generator[str, None, None]:

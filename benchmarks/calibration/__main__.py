@@ -9,7 +9,7 @@ from benchmarks.calibration import promise, savings
 parser = argparse.ArgumentParser(description="Measure calibration. Exits with 1 if a target is missed.")
 parser.add_argument("--scores", type=Path, default=Path(__file__).parents[3] / "shared/data/scores")
 parser.add_argument("--only", choices=["savings", "promise"])
-parser.add_argument("--no-peer", action="store_true", help="leave out e-valuator, which takes most of the time")
+parser.add_argument("--no-peer", action="store_true", help="leave out e-valuator")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
 

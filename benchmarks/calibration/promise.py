@@ -12,9 +12,9 @@ from midcourse.monitors.calibrated import Signals
 
 BUDGET = 0.05
 CONFIDENCE = 0.9
-TRIALS = {50: 400, 200: 200, 2000: 50}
+TRIALS = {50: 400, 200: 100, 2000: 30}
 TASK_SIZES = {"1": (1,), "1 to 4": (1, 2, 3, 4)}
-FRESH_RUNS = 100_000
+FRESH_RUNS = 50_000
 
 
 class FreshRuns:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from midcourse.calibration import calibrate, evaluate
-from midcourse.calibration._runs import Steps, by_task, prefixes
+from midcourse.calibration._runs import by_task
 from midcourse.tables import read_runs
 
 BUDGET = 0.05
@@ -43,27 +43,7 @@ def measure(seen, unseen, with_peer):
     result = evaluate(unseen, calibrate(seen, false_halts=BUDGET))
     figures = {"midcourse": (result.false_halt_rate, result.failed_steps_saved)}
     if with_peer:
-        figures |= e_valuator(seen, unseen, result.false_halt_rate)
+        from benchmarks.calibration.peer import e_valuator
+
+        figures |= e_valuator(seen, unseen, BUDGET, result.false_halt_rate)
     return figures | {f"{name}, matched": tuple(point.values()) for name, point in result.baselines.items()}
-
-
-def e_valuator(seen, unseen, false_halt_rate):
-    """The published package with its defaults, counted by the same rule: an alarm at the last step is no halt."""
-    from evaluator import EValuator
-
-    peer = EValuator(alphas=[BUDGET])
-    peer.fit(as_frame((run, run.rows[: index + 1]) for run in seen for index in range(len(run.rows))))
-    steps = ((run, run.rows[: len(scores)]) for run in unseen for _, scores in prefixes(run))
-    evidence = peer.apply(as_frame(steps))["PAC_e_val"].to_numpy()
-
-    tradeoff = Steps.of(unseen).tradeoff
-    alarms = np.where(evidence > peer.thresholds[BUDGET], 1, -np.inf)
-    matched = max(point for point in zip(*tradeoff(evidence), strict=True) if point[0] <= false_halt_rate)
-    return {"e-valuator, same budget": [figures[-1] for figures in tradeoff(alarms)], "e-valuator, matched": matched}
-
-
-def as_frame(steps):
-    import pandas as pd
-
-    records = [(run.id, rows[-1].step, int(run.success), [row.score for row in rows]) for run, rows in steps]
-    return pd.DataFrame(records, columns=["uq_problem_idx", "num_steps", "solved", "judge_probability_series"])

@@ -127,6 +127,11 @@ def test_appending_never_drops_a_value_for_want_of_a_column(table):
     assert path.read_text() == CLEAN
 
 
+def test_column_names_may_be_written_as_words(table):
+    (row,) = read_runs(table("Run,Step,Score,Input Tokens,agent-tokens\na,1,1,20,30\n"))[0].rows
+    assert (row.usage.input_tokens, row.agent_tokens) == (20, 30)
+
+
 def test_outcomes_are_joined_by_run_id(table):
     outcomes = table("run;success;task;score\nb;TRUE;;n/a!\nc;0;t;\nelsewhere;1;;\na;;;\n", "outcomes.csv")
     runs = read_runs(table(CLEAN), outcomes)
