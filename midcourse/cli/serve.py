@@ -2,6 +2,8 @@
 
 import logging
 import os
+import signal
+import sys
 import traceback
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,6 +50,8 @@ def serve(
     if otlp:
         export_otlp()
     _start_logging()
+    # uvicorn raises the signal again once it has drained. Dying of it would lose the spans that are sent at exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.run(
         Proxy(provider, supervisors, access, best_of, max_body_mb * 1_000_000).app(),
         host=host,
@@ -71,7 +75,7 @@ def _start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_DiscreetFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    # The verifier's warnings quote its server, which may quote the prompt. Each request's line has the cause.
-    logging.getLogger("midcourse").setLevel(logging.ERROR)
+    # The verifier's other warnings quote its server, which may quote the prompt. Each request's line has the cause.
+    logging.getLogger("midcourse").addFilter(lambda record: bool(record.exc_info))
     for name in ("midcourse.proxy", "uvicorn.error"):
         logging.getLogger(name).setLevel(logging.INFO)
