@@ -4,6 +4,7 @@ import typer
 
 from midcourse.cli._shared import fail
 from midcourse.cli.calibrate import calibrate
+from midcourse.cli.check import check
 from midcourse.cli.demo import demo
 from midcourse.cli.evaluate import evaluate
 from midcourse.cli.replay import replay
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(replay)
+app.command()(check)
 app.command()(score)
 app.command()(calibrate)
 app.command()(evaluate)
