@@ -1,4 +1,5 @@
 PYTHON ?= python3
+BENCH ?= cost
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -18,7 +19,7 @@ lint: $(READY)
 # The peer is kept out of .venv, and needs only the OpenAI SDK that is there. Pass flags as ARGS="--only wall cpu".
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python .venv --target .tools/bench --no-deps --group bench
-	PYTHONPATH=.tools/bench $(BIN)/python -m benchmarks.cost $(ARGS)
+	PYTHONPATH=.tools/bench $(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
 # Phoenix does not start with OpenTelemetry 1.46, so it gets an environment of its own.
 phoenix: $(READY)
