@@ -153,7 +153,7 @@ def _call(name: str, arguments: Any, call_id: Any) -> Json:
         arguments = parsed if isinstance(parsed, dict) else arguments
     elif arguments and not isinstance(arguments, dict):
         arguments = json.dumps(arguments, ensure_ascii=False)
-    return {"name": name, "args": arguments or {}, "id": "" if call_id is None else str(call_id)}
+    return {"name": name or "", "args": arguments or {}, "id": "" if call_id is None else str(call_id)}
 
 
 def _turn(content: str | list[Any], calls: list[Json], read: int | None, written: int | None) -> AIMessage:

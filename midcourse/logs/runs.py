@@ -1,7 +1,7 @@
 """From JSON records to runs, with their ids and labels."""
 
 import json
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -20,6 +20,7 @@ _ID_KEYS = ("id", "run_id", "trial_name", "trial_id", "session_id")
 _TASK_KEYS = ("task_id", "task_name")
 _MESSAGE_KEYS = ("messages", "traj", "trajectory")
 _LABELS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_MISSING = ("none", "", "nan", "n/a")
 _FULL_REWARD = 1 - 1e-6
 _NAME_CHARS = 500
 
@@ -50,7 +51,7 @@ def read_runs(path: str | PathLike[str]) -> Iterator[RecordedRun | BadRecord]:
 
 
 def _read_all(files: list[Path]) -> Iterator[RecordedRun | BadRecord]:
-    seen: dict[str, set[str]] = defaultdict(set)
+    names = _Names()
     for file in files:
         number = 0
         for number, record in enumerate(read_records(file), 1):
@@ -59,20 +60,31 @@ def _read_all(files: list[Path]) -> Iterator[RecordedRun | BadRecord]:
                 continue
             try:
                 run = _as_run(record.value, f"{clean(file.name.split('.')[0])}-{number}")
+                run = replace(run, id=names.claim(run.id, record.value))
             except ValueError as error:
                 yield BadRecord(file, record.line, clean(str(error)))
-                continue
-            namesakes, content = seen[run.id], digest(json.dumps(record.value, sort_keys=True), 16)
-            if content in namesakes:
-                yield BadRecord(file, record.line, f"it is an exact copy of run {run.id}")
-                continue
-            namesakes.add(content)
-            if len(namesakes) > 1:
-                run = replace(run, id=f"{run.id}#{len(namesakes)}")
-                seen[run.id].add(content)
-            yield run
+            else:
+                yield run
         if not number:
             yield BadRecord(file, 1, "the file holds no runs")
+
+
+class _Names:
+    """Logs that number their runs from 1 reuse ids, so a namesake is renamed. A copy would be counted twice."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+        self._records: set[str] = set()
+
+    def claim(self, name: str, record: Any) -> str:
+        if (content := digest(json.dumps([name, record], sort_keys=True), 16)) in self._records:
+            raise ValueError(f"it is an exact copy of run {name}")
+        self._records.add(content)
+        self._uses[name] += 1
+        while self._uses[name] > 1:
+            name = f"{name}#{self._uses[name]}"
+            self._uses[name] += 1
+        return name
 
 
 def _as_run(record: Any, default_id: str) -> RecordedRun:
@@ -112,12 +124,13 @@ def _name(record: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _label(record: dict[str, Any]) -> bool | None:
-    success, reward = record.get("success"), record.get("reward")
-    if success not in (None, ""):
-        if (word := str(success).strip().lower()) not in _LABELS:
+    success: Any = record.get("success")
+    reward: Any = record.get("reward")
+    if (word := str(success).strip().lower()) not in _MISSING:
+        if word not in _LABELS:
             raise ValueError(f'its "success" is {clip(repr(success), 40)}; use true or false')
         return _LABELS[word]
-    if reward is None or reward == "":
+    if str(reward).strip().lower() in _MISSING:
         return None
     try:
         if float(reward) <= 1:

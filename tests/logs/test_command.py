@@ -92,6 +92,7 @@ def test_ctrl_c_keeps_the_request_in_flight_and_resumes(server):
             assert "Waiting for the requests in flight" in process.stderr.readline()
         finally:
             interrupted.set()
+        assert "Run the same command to go on" in process.stderr.read()
     assert process.returncode == 130
     assert [run.id for run in read_runs("scores.csv")] == ["a"]
 

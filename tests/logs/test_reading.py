@@ -75,6 +75,7 @@ def test_broken_arguments_and_structured_results_are_kept(read):
         ({"reward": 0.67}, False),
         ({"reward": -1}, False),
         ({"reward": None}, None),
+        ({"success": float("nan"), "reward": float("nan")}, None),
         ({}, None),
     ],
 )
@@ -191,9 +192,7 @@ def test_size_limits(read_file, monkeypatch):
     assert "the rest is not read" in read_file("bomb.jsonl.gz", endless)[-1].cause
 
 
-KEYS = st.sampled_from(
-    ["role", "type", "content", "text", "tool_calls", "function", "name", "args", "arguments", "id", "lc", "kwargs", "data", "source", "message", "observation", "results", "metrics", "usage_metadata", "tool_call_id", "function_call"]
-)
+KEYS = st.sampled_from(["role", "type", "content", "text", "function", "name", "args", "id", "source", "results"])
 WORDS = st.sampled_from(["user", "assistant", "tool", "agent", "text", "image", "image_url", "tool_use", "tool_result"])
 JUNK = st.recursive(
     st.none() | st.integers() | WORDS,

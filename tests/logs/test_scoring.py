@@ -112,6 +112,7 @@ def test_runs_are_scored_at_once_and_kept_in_order(score):
 def test_logs_are_read_no_further_ahead_than_needed(tmp_path):
     runs = read_runs(write(tmp_path / "runs.jsonl", *(chat(f"run {number}", 0) for number in range(50))))
     with closing(ScoreCache(tmp_path / "cache")) as cache:
-        with closing(Scorer(ScriptedVerifier(), cache).score_all(runs, 2)) as scored:
-            next(scored)
+        scored = Scorer(ScriptedVerifier(), cache).score_all(runs, 2)
+        next(scored)
+        scored.close()
     assert len(list(runs)) > 40

@@ -36,7 +36,7 @@ function sparkline(run) {
 }
 
 function runRow(run) {
-  const alarm = run.alarm && `${capital(inBrief(run.alarm) || "alarm")} at step ${run.alarm.step}`;
+  const alarm = run.alarm && `Step ${run.alarm.step}: ${inBrief(run.alarm) || "off course"}`;
   const second = alarm ? element("small", run.halt ? "halted" : "retried", alarm) : element("small", "", run.task);
   const outcome = run.success == null ? "–" : run.success ? "good" : "failed";
   const row = element(
