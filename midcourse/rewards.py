@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from midcourse.ledger import Ledger
 from midcourse.selection.choice import CONCURRENCY, check_count
 from midcourse.trajectory import Run
-from midcourse.verifiers import BaseVerifier, as_verifier
+from midcourse.verifiers import VerifierLike, as_verifier
 
 __all__ = ["VerifierReward", "step_rewards"]
 
@@ -24,7 +24,7 @@ class VerifierReward:
         concurrency: The most completions that are judged at a time.
     """
 
-    def __init__(self, verifier: BaseVerifier | str, *, concurrency: int = CONCURRENCY) -> None:
+    def __init__(self, verifier: VerifierLike, *, concurrency: int = CONCURRENCY) -> None:
         check_count("concurrency", concurrency)
         self._verifier, self._concurrency = as_verifier(verifier), concurrency
 

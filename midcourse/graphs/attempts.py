@@ -23,7 +23,7 @@ from midcourse.records import Usage
 from midcourse.selection import Selection
 from midcourse.selection.choice import PIVOTS, check_count, choose
 from midcourse.trajectory import FEEDBACK_SOURCE, as_message
-from midcourse.verifiers import BaseVerifier, as_verifier
+from midcourse.verifiers import BaseVerifier, VerifierLike, as_verifier
 
 logger = logging.getLogger("midcourse")
 
@@ -42,7 +42,7 @@ class _State(_Outcome):
 
 def attempts_graph(
     agents: Sequence[Runnable[Any, Any]],
-    verifier: BaseVerifier | str,
+    verifier: VerifierLike,
     *,
     pivots: int = PIVOTS,
     checkpointer: Checkpointer = None,

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from langchain_core.messages import BaseMessage
 
 from midcourse.trajectory import Run, Step, Trajectory, as_trajectory
-from midcourse.verifiers.transcript import render
+from midcourse.verifiers.transcript import DEFAULT_WINDOW, render
 
 Candidate: TypeAlias = str | BaseMessage | dict[str, Any] | Run
 
@@ -16,6 +16,9 @@ _NEXT_STEPS = (
     "[next]\nEach candidate is a way to go on from here. Its calls have not run yet, so a missing result is no fault. "
     "The better candidate is the one more likely to lead to the task being done right.\n"
 )
+# A comparison gives a quarter of the window to the task. Condensing to fit loses less than being cut in the middle.
+_CONTEXT_CHARS = DEFAULT_WINDOW // 4 - len(_NEXT_STEPS)
+_CANDIDATE_CHARS = DEFAULT_WINDOW * 3 // 8
 
 
 class Field:
@@ -48,13 +51,14 @@ class Field:
         shared = self._shared
         if self.finished and not (shared.steps or shared.instructions or shared.earlier or shared.summary):
             return shared.task
-        return _text(render(shared)) + ("" if self.finished else _NEXT_STEPS)
+        return _text(render(shared, window=_CONTEXT_CHARS)) + ("" if self.finished else _NEXT_STEPS)
 
     @cached_property
     def texts(self) -> dict[int, str]:
         if all(steps == [Step(steps[0].text)] for steps in self._steps):
             return {index: self._steps[index][0].text for index in self.distinct}
-        return {index: _text(render(Trajectory("", self._steps[index]))[1:]) for index in self.distinct}
+        runs = {index: Trajectory("", self._steps[index]) for index in self.distinct}
+        return {index: _text(render(run, window=_CANDIDATE_CHARS)[1:]) for index, run in runs.items()}
 
 
 def _as_run(candidate: Candidate) -> Trajectory:

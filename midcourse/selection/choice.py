@@ -1,5 +1,6 @@
 """`select` and `compare`, and the plan under them."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -13,7 +14,7 @@ from midcourse.selection.readings import Readings
 from midcourse.selection.results import Comparison, Selection
 from midcourse.selection.tournament import Leads, Tournament
 from midcourse.trajectory import Run
-from midcourse.verifiers import BaseVerifier, as_verifier
+from midcourse.verifiers import BaseVerifier, VerifierLike, as_verifier
 
 PIVOTS = 2
 CONCURRENCY = 16
@@ -26,7 +27,7 @@ _TIE_DIGITS = 9
 def select(
     task: str | Run,
     candidates: Sequence[Candidate],
-    verifier: BaseVerifier | str,
+    verifier: VerifierLike,
     *,
     pivots: int = PIVOTS,
     seed: int = 0,
@@ -47,24 +48,23 @@ def select(
 async def aselect(
     task: str | Run,
     candidates: Sequence[Candidate],
-    verifier: BaseVerifier | str,
+    verifier: VerifierLike,
     *,
     pivots: int = PIVOTS,
     seed: int = 0,
     concurrency: int = CONCURRENCY,
 ) -> Selection:
-    return await arun(
-        choose(task, candidates, as_verifier(verifier), pivots=pivots, seed=seed, concurrency=concurrency)
-    )
+    built = await asyncio.to_thread(as_verifier, verifier)  # Building one from its name imports its backend.
+    return await arun(choose(task, candidates, built, pivots=pivots, seed=seed, concurrency=concurrency))
 
 
-def compare(task: str | Run, first: Candidate, second: Candidate, verifier: BaseVerifier | str) -> Comparison:
+def compare(task: str | Run, first: Candidate, second: Candidate, verifier: VerifierLike) -> Comparison:
     """Score two candidates side by side, in both orders."""
     return run(_compare(Field(task, [first, second]), as_verifier(verifier)))
 
 
-async def acompare(task: str | Run, first: Candidate, second: Candidate, verifier: BaseVerifier | str) -> Comparison:
-    return await arun(_compare(Field(task, [first, second]), as_verifier(verifier)))
+async def acompare(task: str | Run, first: Candidate, second: Candidate, verifier: VerifierLike) -> Comparison:
+    return await arun(_compare(Field(task, [first, second]), await asyncio.to_thread(as_verifier, verifier)))
 
 
 def choose(
