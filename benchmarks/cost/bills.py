@@ -18,6 +18,7 @@ from benchmarks.cost.rig import (
     replaying_agent,
     workload,
 )
+from midcourse import Policy
 from midcourse.trajectory import Step, ToolCall, Trajectory
 
 _STRETCH = 300
@@ -38,7 +39,12 @@ def bill() -> Iterator[Row]:
             for run in runs:
                 play_scored(replaying_agent(run, [middleware]), run)
             ours = meter.take_bill() / length
+            sparing = meter.middleware(policy=Policy(every=4))
+            for run in runs:
+                play(replaying_agent(run, [sparing]), run)
+            fourth = meter.take_bill() / length
         yield Row(f"Bill, Terminal-Bench {version}", f"{peer:.1f}x", f"{ours:.2f}x", f"at most {most}x", ours <= most)
+        yield Row("  with Policy(every=4)", "", f"{fourth:.2f}x")
 
 
 def growth() -> Iterator[Row]:

@@ -14,7 +14,18 @@ from llm_verifier import ProgressTracker, token_usage
 from openai import OpenAI
 from openai.resources.chat import Completions
 
-from benchmarks.cost.rig import Row, Server, long_run, metered, peer_text, play, play_scored, replaying_agent, workload
+from benchmarks.cost.rig import (
+    Row,
+    Server,
+    count_scored,
+    long_run,
+    metered,
+    peer_text,
+    play,
+    play_scored,
+    replaying_agent,
+    workload,
+)
 
 _MODEL_SECONDS = 0.3
 _VERIFIER_SECONDS = 0.2
@@ -118,14 +129,16 @@ def _megabytes_gained(finish_run: Callable[[str], Any]) -> float:
 def real(server: Server) -> Iterator[Row]:
     """The server's own token counts, on the shortest recorded run. Nothing else may be using the server."""
     run = min(workload().sample("2.0"), key=lambda run: run.length)
-    update, record = ProgressTracker(run.task, **server.peer_options()).update, {}
+    tracker, record = ProgressTracker(run.task, **server.peer_options()), {}
     before = token_usage()
-    peer_seconds = _seconds(play, replaying_agent(run, after_step=update), run)
+    peer_seconds = _seconds(play, replaying_agent(run, after_step=tracker.update), run)
     peer = {name: count - before[name] for name, count in token_usage().items()}
     agent = replaying_agent(run, [server.middleware()])
     seconds = _seconds(lambda: record.update(play(agent, run)))
     usage = record["usage"]
     evaluated = usage["input_tokens"] - usage["cached_tokens"]
+    read = sum(value is not None for value in tracker.result().per_rep_scores[0])
+    yield Row("Real server: scored", f"{read} of {len(run.steps)}", f"{count_scored(record)} of {len(run.steps) + 1}")
     yield Row("Real server: requests", f"{peer['calls']}", f"{usage['requests']}")
     yield Row("Real server: input tokens evaluated", f"{peer['uncached_input_tokens']:,}", f"{evaluated:,}")
     yield Row("Real server: output tokens", f"{peer['output_tokens']:,}", f"{usage['output_tokens']:,}")

@@ -47,8 +47,8 @@ class Server:
     def verifier(self) -> Verifier:
         return Verifier(f"openai:{self.model}", base_url=self.url, api_key="unused", timeout=600)
 
-    def middleware(self) -> VerifierMiddleware:
-        return VerifierMiddleware(self.verifier(), observe_only=True)
+    def middleware(self, **options: Any) -> VerifierMiddleware:
+        return VerifierMiddleware(self.verifier(), observe_only=True, **options)
 
     def peer_options(self) -> dict[str, Any]:
         return {"client": OpenAI(base_url=self.url, api_key="unused"), "model": self.model, "n_evaluations": 1}
