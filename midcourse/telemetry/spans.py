@@ -36,16 +36,16 @@ def start_under_agent(stage: Stage) -> Span | None:
 def start_under_run(event: Event, began: int) -> Span | None:
     if not _is_tracing():
         return None
+    run_id = event.ledger.run_id
     with _lock:
-        root, _ = _open_runs.pop(event.ledger.run_id, (None, 0))
-    if event.stage == "end":
-        return root or _start("end", current_origin().span, began)
-    if root is None:
-        root = _start("end", None, began)
-        root.set_attribute("midcourse.run_id", event.ledger.run_id)
-        _end_open_runs_at_exit()
-    with _lock:
-        _open_runs[event.ledger.run_id] = root, time.time_ns()
+        root, _ = _open_runs.pop(run_id, (None, 0))
+        if event.stage == "end":
+            return root or _start("end", current_origin().span, began)
+        if root is None:
+            root = _start("end", None, began)
+            root.set_attribute("midcourse.run_id", run_id)
+            _end_open_runs_at_exit()
+        _open_runs[run_id] = root, time.time_ns()
     end_open_runs(keep=MAX_OPEN_RUNS)
     return _start(event.stage, root, began)
 
