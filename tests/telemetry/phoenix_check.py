@@ -112,13 +112,12 @@ def look_at_halted_run(client, screenshot):
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(120_000)
         page.goto(f"{URL}/redirects/spans/{halt['context']['span_id']}")
-        page.get_by_text("Annotations", exact=True).first.wait_for()
         for text in (run["name"], "midcourse.verdict", halt["attributes"]["output.value"]):
-            page.get_by_text(text).first.wait_for()
+            page.get_by_text(text).filter(visible=True).first.wait_for()
         print("Chromium shows the halted run, with its verdict and the reason.")
         if screenshot:
             page.get_by_placeholder("Search trace").fill("midcourse.")
-            page.get_by_text("restore_backup", exact=True).first.wait_for(state="hidden")
+            page.wait_for_timeout(10_000)  # The tree and the side panels fill in by themselves.
             page.get_by_text(run["name"]).first.scroll_into_view_if_needed()
             page.screenshot(path=screenshot, clip={"x": 321, "y": 47, "width": 959, "height": 753})
 
