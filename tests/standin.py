@@ -100,7 +100,7 @@ def good(request):
     question = request.prompt.rpartition("[question]")[2]
     if "Give no score" in question:
         return Say("The results bear the answer out.")
-    return answer(request, "PASS" if "KILL" in question else "90" if "100" in question else {"S": 0.7, "R": 0.3})
+    return answer(request, "PASS" if "KILL" in question else "90" if "0 to 100" in question else {"S": 0.7, "R": 0.3})
 
 
 class StandIn(ThreadingHTTPServer):

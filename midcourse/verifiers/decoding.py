@@ -19,7 +19,7 @@ _THINKING = re.compile(r"\A.*</think(?:ing)?>|\A\s*<think(?:ing)?>.*", re.DOTALL
 _REFUSAL = re.compile(r"\bI(?: a|['\u2019])m (?:sorry|unable|not able)|\bI (?:can ?not|can['\u2019]t|won['\u2019]t)")
 
 _SEARCHED_CHARS = 400
-_OPEN = r"[ \t*_`\"'(\[#-]{0,8}"
+_OPEN = r"[ \t*_`\"'(\[#]{0,8}"
 _CLOSE = r"[ \t*_`\"')\]}.%!]{0,8}"
 _LABEL = (
     r"(?i:\b(?:score|answer|rating|grade|verdict|letter|confidence)[*\"]*(?: is| of)?[:= ]|\b(?:give|rate) it a?n?)"

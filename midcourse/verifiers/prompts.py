@@ -9,6 +9,7 @@ from midcourse.verifiers.scales import Scale
 from midcourse.verifiers.transcript import LEGEND, Image, quote
 
 SLOTS = ("first", "second")
+_HOW_CLOSE = "How close is the task to being done right?"
 _PROGRESS = ("nothing achieved", "done and confirmed")
 _VERDICT = ("clearly not met", "clearly met")
 _AT_THE_GATE = (
@@ -44,31 +45,32 @@ def instructions(criteria: Sequence[Criterion]) -> str:
 
 
 def reading(scale: Scale) -> str:
-    return f"[question]\nHow close is the task to being done right? Reply only {scale.describe(*_PROGRESS)}."
+    return f"[question]\n{_HOW_CLOSE}\n{scale.describe(*_PROGRESS)}\nAnswer with only {scale.kind}.\nAnswer:"
 
 
 def explanation(scale: Scale) -> Ask:
     return Ask(
-        "[question]\nThe run is unfinished. How close is the task to being done right?",
+        f"[question]\nThe run is unfinished. {_HOW_CLOSE}\n{scale.describe(*_PROGRESS)}",
         "In at most three sentences, tell the agent what is going wrong, at which step, and what to try instead.",
-        _template(scale, _PROGRESS, ["score"]),
+        _template(scale, ["score"]),
     )
 
 
 def verdict(scale: Scale, criterion: Criterion, reference: str) -> Ask:
     return Ask(
-        f"{_reference(reference)}[question]\n{_AT_THE_GATE}\nThe criterion to judge: {criterion.description}",
+        f"{_reference(reference)}[question]\n{_AT_THE_GATE}\n"
+        f"The criterion to judge: {criterion.description}\n{scale.describe(*_VERDICT)}",
         "In at most three sentences, state your findings: what is wrong or unproven, if anything, and at which step.",
-        _template(scale, _VERDICT, ["score"]),
+        _template(scale, ["score"]),
     )
 
 
 def comparison(scale: Scale, criterion: Criterion, reference: str) -> Ask:
     return Ask(
         f"{_reference(reference)}[question]\nTheir order and length count for nothing.\n"
-        f"The criterion to judge each candidate by: {criterion.description}",
+        f"The criterion to judge each candidate by: {criterion.description}\n{scale.describe(*_VERDICT)}",
         "In a few sentences, state your findings: where the two differ, and which the evidence bears out.",
-        _template(scale, _VERDICT, SLOTS),
+        _template(scale, SLOTS),
     )
 
 
@@ -83,9 +85,9 @@ def candidates(task: str, first: str, second: str, window: int) -> list[str | Im
     ]
 
 
-def _template(scale: Scale, ends: tuple[str, str], tags: Sequence[str]) -> str:
+def _template(scale: Scale, tags: Sequence[str]) -> str:
     lines = "".join(f"\n<{tag}>{scale.placeholder}</{tag}>" for tag in tags)
-    return f"this, where {scale.placeholder} is {scale.describe(*ends)}:{lines}"
+    return f"this, where {scale.placeholder} is {scale.kind}:{lines}"
 
 
 def _reference(reference: str) -> str:

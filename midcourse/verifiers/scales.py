@@ -9,28 +9,26 @@ from midcourse.verifiers.settings import Scoring
 
 @dataclass(frozen=True)
 class Scale:
-    """`values` runs from the worst answer, 0, to the best, 1. `wording` has a `{low}` and a `{high}` to fill."""
+    """`values` runs from the worst answer, 0, to the best, 1. `kind` says in words what an answer looks like."""
 
     values: Mapping[str, float]
     placeholder: str
-    wording: str
+    kind: str
 
     def describe(self, low: str, high: str) -> str:
-        return self.wording.format(low=low, high=high)
+        """As the options of a multiple choice, a form that even very small models answer in kind."""
+        worst, *between, best = self.values
+        return "\n".join([f"{worst}) {low}", *(["... (every degree between)"] if between else []), f"{best}) {high}"])
 
 
 def letters(levels: int) -> Scale:
     labels = ascii_uppercase[:levels]
     values = {label: index / (levels - 1) for index, label in enumerate(labels)}
-    return Scale(values, "LETTER", f"one capital letter from A ({{low}}) to {labels[-1]} ({{high}})")
+    return Scale(values, "LETTER", f"one letter from A to {labels[-1]}")
 
 
-VOTE = Scale({"KILL": 0.0, "PASS": 1.0}, "WORD", "the word KILL (nearer to: {low}) or PASS (nearer to: {high})")
-PERCENT = Scale(
-    {str(number): number / 100 for number in range(101)},
-    "NUMBER",
-    "your confidence as a whole number from 0 ({low}) to 100 ({high})",
-)
+VOTE = Scale({"KILL": 0.0, "PASS": 1.0}, "WORD", "the word KILL or PASS, whichever is nearer")
+PERCENT = Scale({str(number): number / 100 for number in range(101)}, "NUMBER", "your confidence from 0 to 100")
 
 
 def scale_for(scoring: Scoring) -> Scale:

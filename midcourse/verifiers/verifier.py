@@ -58,6 +58,8 @@ class Verifier(BaseVerifier):
     ) -> None:
         if timeout is not None and not 0 < timeout < math.inf:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout}.")
+        if not isinstance(reference, str | Mapping | None):
+            raise ValueError(f"reference must be text, or a mapping from task to text, not {reference!r}.")
         server = {"base_url": base_url, "api_key": api_key, "extra_body": extra_body}
         backend = _backend(model, server)
         self._inner: BaseVerifier

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextvars import Context
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core import exceptions
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
@@ -14,6 +14,9 @@ from midcourse.verifiers.backends import MAX_ALTERNATIVES, Backend, Json, Reply,
 from midcourse.verifiers.backends.chat_format import content_parts, read_tokens
 from midcourse.verifiers.faults import Cause, NoScoreError, from_response
 
+T = TypeVar("T")
+
+_STALE_CONNECTIONS = 100
 _CAUSES: dict[type[Exception], Cause] = {
     exceptions.ContextOverflowError: "overflow",
     exceptions.ModelRefusalError: "refusal",
@@ -40,17 +43,34 @@ class LangChainBackend(Backend):
     def send(self, request: Request, fields: Json) -> Plan[Reply]:
         content: Any = content_parts(request) if request.has_images else "".join(request.texts) + request.question
         messages = [SystemMessage(request.instructions), HumanMessage(content)]
-        try:
-            # An empty context hides the agent's run, whose streams and callbacks would otherwise get this call too.
-            message = yield from wait(
-                lambda: Context().run(self._model.invoke, messages, **fields),
-                lambda: asyncio.create_task(self._model.ainvoke(messages, **fields), context=Context()),
-            )
-        except Exception as error:
-            raise _explain(error) from error
+        message = yield from invoke(self._model, messages, **fields)
         if not isinstance(message, AIMessage):
             raise NoScoreError("bad_reply", f"The model returned {type(message).__name__}, not a message.")
         return _read(message)
+
+
+def invoke(model: Runnable[Any, T], given: Any, **fields: Any) -> Plan[T]:
+    """An empty context hides the agent's run, whose streams and callbacks would otherwise get this call too."""
+    try:
+        return (
+            yield from wait(
+                lambda: Context().run(model.invoke, given, **fields),
+                lambda: asyncio.create_task(_ainvoke(model, given, fields), context=Context()),
+            )
+        )
+    except Exception as error:
+        raise _explain(error) from error
+
+
+async def _ainvoke(model: Runnable[Any, T], given: Any, fields: Json) -> T:
+    """A model's pool keeps connections from event loops that have ended, and drops one each time it trips over it."""
+    for _ in range(_STALE_CONNECTIONS):
+        try:
+            return await model.ainvoke(given, **fields)
+        except RuntimeError as error:
+            if "Event loop is closed" not in str(error):
+                raise
+    return await model.ainvoke(given, **fields)
 
 
 def _explain(error: Exception) -> NoScoreError:
