@@ -171,4 +171,4 @@ def _has_block(content: Any, kind: str) -> bool:
 
 def _mark_aside(message: Json) -> Json:
     """Text beside tool results is the client's reminder to its model, not a new task."""
-    return {**message, "lc_source": "client"} if _has_block(message["content"], "tool_result") else message
+    return {**message, "lc_source": "client"} if _has_block(message.get("content"), "tool_result") else message

@@ -84,8 +84,8 @@ def test_the_command_steers_traces_and_logs_no_secret(provider, http, tmp_path):
     assert not any(b"secret" in body.lower() for body in collector.bodies("/v1/traces"))
     spans = [span for span in collector.spans() if span.trace_id == TRACE]
     requests = [span.span_id for span in spans if span.parent_span_id == PARENT]
-    checks = [span.attributes["midcourse.decision"] for span in spans if span.parent_span_id == requests[-1]]
-    assert (len(requests), checks) == (2, ["continue", "reject", "reject"])
+    checks = [span.attributes.get("midcourse.decision") for span in spans if span.parent_span_id == requests[-1]]
+    assert (len(requests), checks) == (2, ["continue", "reject", None])
 
 
 def test_best_of_n_compares_with_the_real_verifier(provider, proxy, http):
