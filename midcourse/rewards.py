@@ -1,6 +1,5 @@
 """Scores as rewards for reinforcement learning."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
@@ -65,11 +64,4 @@ def step_rewards(scores: Iterable[float | None] | Mapping[str, Any], *, discount
 
 
 def _as_messages(text: _Text, role: str) -> Sequence[dict[str, Any]]:
-    return [{"role": role, "content": text}] if isinstance(text, str) else list(map(_with_text_arguments, text))
-
-
-def _with_text_arguments(message: dict[str, Any]) -> dict[str, Any]:
-    """Chat templates keep a tool call's arguments as an object, where OpenAI's messages have JSON text."""
-    calls = [call["function"] for call in message.get("tool_calls") or ()]
-    for_openai = [{"function": {**call, "arguments": json.dumps(call["arguments"])}} for call in calls]
-    return {**message, "tool_calls": for_openai} if calls and not isinstance(calls[0]["arguments"], str) else message
+    return [{"role": role, "content": text}] if isinstance(text, str) else text

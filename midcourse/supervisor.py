@@ -15,7 +15,7 @@ from midcourse.policy import Policy, decide_answer, decide_step, is_due
 from midcourse.records import Action, Decision, Reading, Score, Status
 from midcourse.telemetry.reporter import Observer, Reporter
 from midcourse.trajectory import Run, Trajectory
-from midcourse.verifiers import BaseVerifier, as_verifier
+from midcourse.verifiers import VerifierLike, as_verifier
 from midcourse.verifiers.base import Question, assess
 
 _STORED_TASK_CHARS = 2_000
@@ -47,7 +47,7 @@ class Options(TypedDict, total=False):
 class Supervisor:
     """Holds no run's state: each method takes a ledger and gives back the next."""
 
-    def __init__(self, verifier: BaseVerifier | str, **options: Unpack[Options]) -> None:
+    def __init__(self, verifier: VerifierLike, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}.")
         policy = options.get("policy") or Policy()

@@ -1,5 +1,6 @@
 """A run as a verifier sees it: a task, and the steps taken on it."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -105,10 +106,17 @@ def as_message(message: MessageLikeRepresentation) -> BaseMessage:
         calls = message.get("tool_calls")
         if calls and "function" in calls[0]:
             # Given this way, arguments that are not JSON become invalid tool calls; `convert_to_messages` raises.
-            return AIMessage(content, additional_kwargs={"tool_calls": calls}, id=message.get("id"))
+            raw = [{**call, "function": _with_text_arguments(call["function"])} for call in calls]
+            return AIMessage(content, additional_kwargs={"tool_calls": raw}, id=message.get("id"))
         defaults = {"tool_call_id": ""} if message.get("role") == "tool" else {}
         message = {**defaults, **message, "content": content} if "lc" not in message else message
     return convert_to_messages([message])[0]
+
+
+def _with_text_arguments(function: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Chat templates keep a call's arguments as an object, where OpenAI's messages have JSON text."""
+    arguments = function.get("arguments") or {}
+    return {**function, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)}
 
 
 class _Reader:

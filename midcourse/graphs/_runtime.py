@@ -1,13 +1,22 @@
-"""What the running graph, if there is one, does for the supervisor's events."""
+"""Running plans inside a graph: as nodes, as checkpointed tasks, and with their events on its stream."""
 
+from collections.abc import Callable
 from typing import Any
 
+from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.func import task
 from langgraph.runtime import Runtime, get_runtime
 
 from midcourse._plans import Plan, arun, run, wait
 from midcourse.events import Event
 from midcourse.ledger import Ledger
+
+
+def as_node(name: str, plan: Callable[[Any], Plan[dict[str, Any]]]) -> Runnable[Any, dict[str, Any]]:
+    async def awaitable(state: Any) -> dict[str, Any]:
+        return await arun(plan(state))
+
+    return RunnableLambda(lambda state: run(plan(state)), awaitable, name=name)
 
 
 def current_runtime() -> Runtime[Any] | None:

@@ -16,7 +16,7 @@ from midcourse.ledger import Ledger
 from midcourse.records import Decision
 from midcourse.supervisor import Options, Supervisor
 from midcourse.trajectory import FEEDBACK_SOURCE, Trajectory, as_message
-from midcourse.verifiers import BaseVerifier
+from midcourse.verifiers import VerifierLike
 
 OnReject = Literal["explain", "best", "raise"]
 
@@ -37,7 +37,7 @@ class SteeringOptions(Options, total=False):
 
 
 class Steering:
-    def __init__(self, verifier: BaseVerifier | str, **options: Unpack[SteeringOptions]) -> None:
+    def __init__(self, verifier: VerifierLike, **options: Unpack[SteeringOptions]) -> None:
         shared: Any = options
         self.rollback: bool = shared.pop("rollback", False)
         self._on_reject: OnReject = shared.pop("on_reject", "explain")

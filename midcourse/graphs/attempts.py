@@ -17,7 +17,7 @@ from langgraph.types import Checkpointer, Overwrite
 from midcourse._plans import Plan, wait
 from midcourse._text import clean
 from midcourse.errors import RejectedError, SetupError
-from midcourse.graphs.nodes import _node
+from midcourse.graphs._runtime import as_node
 from midcourse.graphs.state import KEY, read_key, read_ledger
 from midcourse.records import Usage
 from midcourse.selection import Selection
@@ -62,9 +62,9 @@ def attempts_graph(
     names = [f"attempt_{index}" for index in range(len(agents))]
     graph = StateGraph(_State, input_schema=MessagesState, output_schema=_Outcome)
     for name, agent in zip(names, agents, strict=True):
-        graph.add_node(name, _node("attempt", partial(_attempt, name, agent)))
+        graph.add_node(name, as_node("attempt", partial(_attempt, name, agent)))
         graph.add_edge(START, name)
-    graph.add_node("select", _node("select", partial(_select, names, as_verifier(verifier), pivots)))
+    graph.add_node("select", as_node("select", partial(_select, names, as_verifier(verifier), pivots)))
     graph.add_edge(names, "select")
     return graph.compile(checkpointer, name="attempts")
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Literal, Unpack
 
-from langchain_core.runnables import Runnable, RunnableLambda
-
-from midcourse._plans import Plan, arun, run
+from midcourse._plans import Plan
 from midcourse.errors import SetupError
+from midcourse.graphs._runtime import as_node
 from midcourse.graphs._steering import Steering, SteeringOptions, feedback_messages
 from midcourse.graphs.state import KEY, read_key, read_ledger
 from midcourse.ledger import Ledger
 from midcourse.supervisor import follow, has_new_step, request_id
 from midcourse.trajectory import Run, Trajectory, as_message, as_trajectory
-from midcourse.verifiers import BaseVerifier
+from midcourse.verifiers import VerifierLike
 
 _NO_KEY = f"The graph's state has no '{KEY}' key. Add midcourse.graphs.VerificationState to the state's bases."
 
@@ -28,7 +27,7 @@ class VerifierNodes:
 
     def __init__(
         self,
-        verifier: BaseVerifier | str,
+        verifier: VerifierLike,
         *,
         extract: Callable[[Any], Trajectory] | None = None,
         **options: Unpack[SteeringOptions],
@@ -36,8 +35,8 @@ class VerifierNodes:
         if extract and options.get("rollback"):
             raise ValueError("rollback=True deletes messages, so it cannot be used with `extract`.")
         self._steering, self._extract = Steering(verifier, **options), extract
-        self.monitor = _node("monitor", self._monitor)
-        self.gate = _node("gate", self._gate)
+        self.monitor = as_node("monitor", self._monitor)
+        self.gate = as_node("gate", self._gate)
 
     def _monitor(self, state: Any) -> Plan[dict[str, Any]]:
         ledger, trajectory = self._read(state)
@@ -109,10 +108,3 @@ def feedback(state: Any) -> str:
     if ledger is None or ledger.observe_only or ledger.last_decision.action != "retry":
         return ""
     return ledger.last_decision.message
-
-
-def _node(name: str, plan: Callable[[Any], Plan[dict[str, Any]]]) -> Runnable[Any, dict[str, Any]]:
-    async def awaitable(state: Any) -> dict[str, Any]:
-        return await arun(plan(state))
-
-    return RunnableLambda(lambda state: run(plan(state)), awaitable, name=f"midcourse.{name}")

@@ -10,7 +10,7 @@ from midcourse.ledger import Ledger
 from midcourse.records import Decision
 from midcourse.supervisor import Options, Supervisor, follow, has_new_step
 from midcourse.trajectory import Run, as_trajectory
-from midcourse.verifiers import BaseVerifier
+from midcourse.verifiers import VerifierLike
 
 
 class Watch:
@@ -25,7 +25,7 @@ class Watch:
 
     def __init__(
         self,
-        verifier: BaseVerifier | str,
+        verifier: VerifierLike,
         *,
         verification: Mapping[str, Any] | None = None,
         **options: Unpack[Options],

@@ -27,7 +27,7 @@ from midcourse.middleware._drafts import Drafts, is_answer
 from midcourse.middleware.best_of import BestOf, Replies, Sampler
 from midcourse.supervisor import follow, has_new_step
 from midcourse.trajectory import FEEDBACK_SOURCE, Trajectory
-from midcourse.verifiers import BaseVerifier
+from midcourse.verifiers import VerifierLike
 
 _WITHHELD = "[midcourse] The answer is withheld."
 
@@ -56,7 +56,7 @@ class VerifierMiddleware(AgentMiddleware[VerifiedAgentState, Any, Any]):
 
     def __init__(
         self,
-        verifier: BaseVerifier | str,
+        verifier: VerifierLike,
         *,
         overlap: bool = True,
         withhold: bool = False,

@@ -23,7 +23,7 @@ from midcourse.ledger import Ledger
 from midcourse.supervisor import Options, Supervisor, follow, has_new_step, step_id
 from midcourse.telemetry.origin import Origin, locate, reporting_from
 from midcourse.trajectory import Run, Trajectory, as_message, as_trajectory
-from midcourse.verifiers import BaseVerifier
+from midcourse.verifiers import VerifierLike
 
 logger = logging.getLogger("midcourse")
 
@@ -64,7 +64,7 @@ class VerifierCallback(GraphCallbackHandler):
 
     def __init__(
         self,
-        verifier: BaseVerifier | str,
+        verifier: VerifierLike,
         *,
         stop: bool = False,
         on_result: Callable[[dict[str, Any]], object] | None = None,

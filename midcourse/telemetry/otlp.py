@@ -2,9 +2,10 @@
 
 import os
 
-from opentelemetry import logs, metrics, trace
+from opentelemetry import metrics, trace
 
 from midcourse.errors import SetupError
+from midcourse.telemetry._logs import logs, logs_module
 
 _PREFIX = "OTEL_EXPORTER_OTLP"
 
@@ -38,11 +39,8 @@ def _setting(signal: str, name: str) -> str:
 
 
 def _install(signals: list[str]) -> None:
-    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.logs import LoggerProvider
-    from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
     from opentelemetry.sdk.trace import TracerProvider
@@ -55,8 +53,9 @@ def _install(signals: list[str]) -> None:
     if "METRICS" in signals and _is_placeholder(metrics.get_meter_provider()):
         metrics.set_meter_provider(MeterProvider([PeriodicExportingMetricReader(OTLPMetricExporter())]))
     if "LOGS" in signals and _is_placeholder(logs.get_logger_provider()):
-        loggers = LoggerProvider()
-        loggers.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter()))
+        exporter = logs_module("opentelemetry.exporter.otlp.proto.http.log_exporter").OTLPLogExporter()
+        loggers = logs_module("opentelemetry.sdk.logs").LoggerProvider()
+        loggers.add_log_record_processor(logs_module("opentelemetry.sdk.logs.export").BatchLogRecordProcessor(exporter))
         logs.set_logger_provider(loggers)
 
 

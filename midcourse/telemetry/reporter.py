@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from opentelemetry import logs, trace
+from opentelemetry import trace
 
 from midcourse.events import Event, Stage
 from midcourse.telemetry import attributes, spans
 from midcourse.telemetry._faults import harmless
+from midcourse.telemetry._logs import logs
 from midcourse.telemetry.dispatch import Observer as Observer
 from midcourse.telemetry.dispatch import dispatch
 from midcourse.telemetry.metrics import measure

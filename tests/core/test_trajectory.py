@@ -29,6 +29,11 @@ def test_invalid_arguments_bytes_and_a_result_with_no_call_are_all_kept():
     assert run.steps[0].calls == [ToolCall("run", "{oops", "\ufffdok"), ToolCall("", {}, "stray")]
 
 
+def test_arguments_may_be_an_object_or_missing():
+    run = Trajectory.from_messages(["Go.", asks(("a", {"n": 1}), ("b", None))])
+    assert [call.arguments for call in run.steps[0].calls] == [{"n": 1}, {}]
+
+
 def test_the_latest_request_is_the_task_and_earlier_turns_are_context():
     run = Trajectory.from_messages([("system", "Be kind."), "One.", ("ai", "1"), "Two.", "Quickly.", ("ai", "2")])
     assert (run.instructions, run.task, run.answer) == ("Be kind.", "Two.\n\nQuickly.", "2")

@@ -1,12 +1,12 @@
 import os
 
 import pytest
-from opentelemetry import logs, metrics, trace
-from opentelemetry.logs import _internal as logs_api
+from opentelemetry import metrics, trace
 from opentelemetry.metrics import _internal as metrics_api
 from opentelemetry.util._once import Once
 
 from midcourse.telemetry import _faults, export_otlp, flush, spans
+from midcourse.telemetry._logs import logs, logs_module
 from tests.telemetry.receiver import Receiver
 
 
@@ -18,7 +18,11 @@ def each_provider(method):
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
     """OpenTelemetry lets a process install its providers once, and has no public way to undo that."""
-    for api, kind in ((trace, "TRACER"), (metrics_api, "METER"), (logs_api, "LOGGER")):
+    for api, kind in (
+        (trace, "TRACER"),
+        (metrics_api, "METER"),
+        (logs_module("opentelemetry.logs._internal"), "LOGGER"),
+    ):
         monkeypatch.setattr(api, f"_{kind}_PROVIDER", None)
         monkeypatch.setattr(api, f"_{kind}_PROVIDER_SET_ONCE", Once())
     monkeypatch.setattr(metrics_api, "_PROXY_METER_PROVIDER", metrics_api._ProxyMeterProvider())

@@ -10,13 +10,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from opentelemetry import trace
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
-from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.trace import Span, Tracer
 
 from midcourse import Budget, Event, Policy, Score, Trajectory, Usage
 from midcourse.graphs import Watch
 from midcourse.telemetry import export_otlp, flush, spans
+from midcourse.telemetry._logs import logs_module
 from midcourse.testing import ScriptedVerifier
 from tests.agents import LOOP, TASK, THREAD, agent, hand_built, searches
 
@@ -208,7 +208,13 @@ def test_text_leaves_only_on_request(exported, capture):
 
 
 @pytest.mark.parametrize(
-    "part", [(Tracer, "start_span"), (Span, "end"), (MeterProvider, "get_meter"), (LoggerProvider, "get_logger")]
+    "part",
+    [
+        (Tracer, "start_span"),
+        (Span, "end"),
+        (MeterProvider, "get_meter"),
+        (logs_module("opentelemetry.sdk.logs").LoggerProvider, "get_logger"),
+    ],
 )
 @pytest.mark.parametrize("has_parent", [False, True])
 def test_a_broken_sdk_harms_neither_the_run_nor_its_observers(exported, part, has_parent, caplog):
