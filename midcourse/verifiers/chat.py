@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar, cast
@@ -161,13 +161,11 @@ class ChatVerifier(BaseVerifier):
         if question.threshold is None:
             return max(wanted - done, 0)
         least_deviation = max(_LEAST_DEVIATION, 0.5 / (len(self._scale.values) - 1))
-        return (
-            0
-            if tally.is_clear_of(question.threshold, least_deviation)
-            else max(min(wanted, max(2 * done, 2)) - done, 0)
-        )
+        if tally.is_clear_of(question.threshold, least_deviation):
+            return 0
+        return max(min(wanted, max(2 * done, 2)) - done, 0)
 
-    def _samples(self, sources: set[str] | frozenset[str] = frozenset()) -> bool:
+    def _samples(self, sources: Set[str] = frozenset()) -> bool:
         """Logprobs are asked for every time, since some routers return them only now and then."""
         if self._scoring.method != "auto":
             return self._scoring.method in ("sampling", "votes")
@@ -183,15 +181,11 @@ class ChatVerifier(BaseVerifier):
 
     def _identity(self) -> list[object]:
         """The prompts go in as they are worded, so that a change to one cannot be forgotten here."""
-        asks = [
-            ask(self._scale, each, "")
-            for each in self._rubric.criteria
-            for ask in (prompts.verdict, prompts.comparison)
-        ]
-        models = [
-            (each.backend.name, each.backend.extra_body, each.limits) for each in (self.endpoint, self._analyst) if each
-        ]
+        first = self._rubric.criteria[0]
+        asks = [prompts.verdict(self._scale, first, ""), prompts.comparison(self._scale, first, "")]
         wording = [self._instructions, prompts.reading(self._scale), *(ask.whole() for ask in asks)]
+        endpoints = filter(None, (self.endpoint, self._analyst))
+        models = [(each.backend.name, each.backend.extra_body, each.limits) for each in endpoints]
         return [models, wording, transcript.VERSION, self._scoring, self._rubric.criteria, self._rubric.reference]
 
 

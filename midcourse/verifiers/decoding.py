@@ -25,8 +25,8 @@ _LABEL = (
     r"(?i:\b(?:score|answer|rating|grade|verdict|letter|confidence)[*\"]*(?: is| of)?[:= ]|\b(?:give|rate) it a?n?)"
 )
 _ANSWER = rf"{_OPEN}(?P<answer>[A-Z]+|\d+){_CLOSE}"
-_TAGGED = r"<{tag}>\s*" + _ANSWER.replace("{", "{{").replace("}", "}}") + r"\s*"
-_ANY_TAG = _TAGGED.format(tag=r"\w+") + r"(?:</\w+>|\Z)"
+_INSIDE_TAG = rf"\s*{_ANSWER}(?:(?<=\) )[a-z ]{{1,30}})?\s*"  # It may be the whole option, as in "T) clearly met".
+_ANY_TAG = rf"<\w+>{_INSIDE_TAG}(?:</\w+>|\Z)"
 _END = r"[\s.*}]*(?:```\s*)?\Z"
 _CLOSING = [re.compile(_ANY_TAG + _END), re.compile(rf"(?:\n|[.!?:]\s|{_LABEL})\s*{_ANSWER}{_END}")]
 _OPENING = [
@@ -92,7 +92,7 @@ def _locate(text: str, scale: Scale, bare: bool, cut: bool) -> _Answer | None:
 
 
 def _in_tag(text: str, scale: Scale, tag: str, cut: bool) -> _Answer | None:
-    found = list(re.finditer(f"{_TAGGED.format(tag=tag)}</{tag}>", text))
+    found = list(re.finditer(f"<{tag}>{_INSIDE_TAG}</{tag}>", text))
     return None if cut else _first(found[-1:], scale)
 
 

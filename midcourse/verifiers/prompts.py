@@ -45,7 +45,7 @@ def instructions(criteria: Sequence[Criterion]) -> str:
 
 
 def reading(scale: Scale) -> str:
-    return f"[question]\n{_HOW_CLOSE}\n{scale.describe(*_PROGRESS)}\nAnswer with only {scale.kind}.\nAnswer:"
+    return f"[question]\n{_HOW_CLOSE}\n{scale.describe(*_PROGRESS)}\nAnswer with {scale.kind}.\nAnswer:"
 
 
 def explanation(scale: Scale) -> Ask:

@@ -16,9 +16,9 @@ class Scale:
     kind: str
 
     def describe(self, low: str, high: str) -> str:
-        """As the options of a multiple choice, a form that even very small models answer in kind."""
+        """As a multiple choice, which even small models answer in kind. A named middle option would attract them."""
         worst, *between, best = self.values
-        return "\n".join([f"{worst}) {low}", *(["... (every degree between)"] if between else []), f"{best}) {high}"])
+        return "\n".join([f"{worst}) {low}", *(["..."] if between else []), f"{best}) {high}"])
 
 
 def letters(levels: int) -> Scale:
@@ -27,8 +27,10 @@ def letters(levels: int) -> Scale:
     return Scale(values, "LETTER", f"one letter from A to {labels[-1]}")
 
 
-VOTE = Scale({"KILL": 0.0, "PASS": 1.0}, "WORD", "the word KILL or PASS, whichever is nearer")
-PERCENT = Scale({str(number): number / 100 for number in range(101)}, "NUMBER", "your confidence from 0 to 100")
+VOTE = Scale({"KILL": 0.0, "PASS": 1.0}, "WORD", "one word, KILL or PASS, whichever is nearer")
+PERCENT = Scale(
+    {str(number): number / 100 for number in range(101)}, "NUMBER", "one number, your confidence from 0 to 100"
+)
 
 
 def scale_for(scoring: Scoring) -> Scale:

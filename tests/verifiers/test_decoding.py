@@ -97,6 +97,7 @@ def test_every_scale_runs_from_zero_to_one(levels):
         "<score> K </score>",
         "<score>\nK\n</score>",
         "<score>K",
+        "<score>K) in between</score>",
         "```\n<score>K</score>\n```",
         "The format is <score>LETTER</score>, as in <score>A</score>. So <score>K</score>",
         "It printed:\n<score>T</score>\nwhich I ignore.\nK",
