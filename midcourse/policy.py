@@ -27,9 +27,7 @@ Count = Annotated[int, Field(ge=0)]
 def _kind(monitor: Any) -> str | None:
     if isinstance(monitor, dict):
         return monitor.get("kind")
-    if isinstance(monitor, type):
-        return f"the class {monitor.__name__}, where an instance is needed"
-    return getattr(monitor, "kind", None) if isinstance(monitor, Settings) else "function"
+    return None if isinstance(monitor, type) else getattr(monitor, "kind", "function")
 
 
 AnyMonitor = Annotated[
@@ -38,7 +36,12 @@ AnyMonitor = Annotated[
     | Annotated[Stall, Tag("stall")]
     | Annotated[Calibrated, Tag("calibrated")]
     | Annotated[Monitor, Tag("function")],
-    Discriminator(_kind),
+    Discriminator(
+        _kind,
+        custom_error_type="monitor",
+        custom_error_message='a monitor is an instance or a function; in a file, its "kind" is "repetition", '
+        '"collapse", "stall" or "calibrated"',
+    ),
 ]
 
 

@@ -55,6 +55,7 @@ class Recorder:
                 cause=reading.cause or "",
                 verifier=event.fingerprint,
                 usage=event.score.usage,
+                agent_tokens=step.tokens,
                 action=event.decision.action,
                 reason=event.decision.reason,
                 text=excerpt(step, task if is_first else "") if self._capture_content else "",

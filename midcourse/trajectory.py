@@ -30,6 +30,7 @@ class Step:
     Attributes:
         images: URLs or data URLs from the results.
         note: Feedback, or another message to the agent, that followed the step.
+        tokens: What the agent's model read and wrote for it, where the message says.
     """
 
     text: str = ""
@@ -37,6 +38,7 @@ class Step:
     images: Sequence[str] = ()
     note: str = ""
     id: str = ""
+    tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class _Reader:
         if role == "ai":
             calls = () if kind == "chat" else message.tool_calls + message.invalid_tool_calls
             self.read_action(message.id or f"{position}:{calls[0]['id'] if calls else ''}", text, calls)
+            if kind != "chat" and message.usage_metadata:
+                self.steps[-1].tokens = message.usage_metadata["total_tokens"]
         elif role == "tool":
             self.read_result(getattr(message, "tool_call_id", None), text, images)
         elif role in _CONTEXT_ROLES:

@@ -92,7 +92,7 @@ class Scorer:
                 cause=score.cause or "",
                 verifier=self.verifier.fingerprint,
                 usage=score.usage,
-                agent_tokens=_tokens(messages[start]),
+                agent_tokens=step.tokens,
             )
             if self.capture_content:
                 row = replace(row, text=excerpt(step, "" if rows else opening.task), finding=score.finding)
@@ -149,7 +149,3 @@ def _extend(key: str, messages: Sequence[BaseMessage]) -> str:
         shown = [key, message.type, message.name, message.content, [(call["name"], call["args"]) for call in calls]]
         key = digest(json.dumps(shown, sort_keys=True), 16)
     return key
-
-
-def _tokens(message: BaseMessage) -> int:
-    return message.usage_metadata["total_tokens"] if isinstance(message, AIMessage) and message.usage_metadata else 0

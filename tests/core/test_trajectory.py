@@ -51,8 +51,9 @@ def test_content_blocks_give_their_text_and_images_but_not_their_reasoning():
     blocks = [{"type": "reasoning", "reasoning": "hmm"}, {"type": "text", "text": "Looking."}]
     shot = [{"type": "text", "text": "saved"}, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
     call = AIMessage(blocks, tool_calls=[{"name": "shot", "args": {}, "id": "a"}])
+    call.usage_metadata = {"input_tokens": 5, "output_tokens": 2, "total_tokens": 7}
     step = Trajectory.from_messages(["Go.", call, ToolMessage(shot, tool_call_id="a")]).steps[0]
-    assert (step.text, step.calls[0].result, step.images) == ("Looking.", "saved", [PIXEL])
+    assert (step.text, step.calls[0].result, step.images, step.tokens) == ("Looking.", "saved", [PIXEL], 7)
 
 
 @pytest.mark.parametrize("wrong", ["Go.", {"messages": []}])
