@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -63,6 +63,10 @@ class LiveView:
                 flush()
 
     def __call__(self, event: Event) -> None:
+        with suppress(SystemExit):  # How rich answers a closed pipe, as with `| head`. It prints no more after that.
+            self._show(event)
+
+    def _show(self, event: Event) -> None:
         if event.stage == "end":
             self._print(Padding(_verdict(event), _INDENT))
             return

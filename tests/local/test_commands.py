@@ -120,7 +120,7 @@ def test_a_models_own_turns_are_bounded_and_not_called_scripted(scripted, monkey
     result = command("demo", "--agent", "openai:wanderer")
     assert result.exit_code == 0
     assert "turns are a model's own" in result.stdout
-    assert max(int(number) for number, _, _ in ROW.findall(result.stdout)) == 20
+    assert result.stdout.count("UNVERIFIED  19 steps") == 3  # The twentieth turn ends the run, unscored.
 
 
 def test_an_unknown_agent_is_a_plain_error():
@@ -152,6 +152,8 @@ def test_replay_against_a_real_server(model_server, log, monkeypatch):
     result = command("replay", log(SHORT_RUN), "--verifier", "openai:local-model", "--base-url", model_server)
     assert result.exit_code == 0
     assert len(ROW.findall(result.stdout)) == 2
+    # The server's model is tiny, and often answers off the scale. Any other cause is a fault in the protocol.
+    assert set(re.findall(r"No score \((\w+)\)", result.stdout)) <= {"off_scale", "truncated"}
     assert re.search(r"verifier requests, [\d,]{3,} tokens", result.stdout)
 
 
