@@ -7,6 +7,7 @@ import argparse
 import random
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -37,6 +38,11 @@ def score(logs: Path, method: str, table: Path) -> list[tables.ScoredRun]:
         scored = Scorer(Verifier("local", scoring=METHODS[method]), cache).score_all(runs, concurrency=1)
         write_table(table, track(scored, method, len(runs), console=Console(stderr=True)), cache)
     return tables.read_runs(table)
+
+
+def blinded(runs: Sequence[tables.ScoredRun]) -> list[tables.ScoredRun]:
+    """The control: a policy then has only step numbers and repetition to go on."""
+    return [replace(run, rows=tuple(replace(row, score=0.5) for row in run.rows)) for run in runs]
 
 
 def held_out(runs: Sequence[tables.ScoredRun], seed: int) -> Evaluation:
@@ -74,8 +80,8 @@ def main() -> None:
 
     name = options.logs.name.split(".")[0]
     scored = [score(options.logs, method, options.work / f"{name}-{method}.csv") for method in METHODS]
-    columns = [figures(runs) for runs in scored]
-    table = Table(f"{name}, {len(scored[0])} runs", *METHODS, box=None)
+    columns = [figures(runs) for runs in (*scored, blinded(scored[0]))]
+    table = Table(f"{name}, {len(scored[0])} runs", *METHODS, "always 0.5", box=None)
     for figure in columns[0]:
         table.add_row(figure, *(column[figure] for column in columns))
     Console().print(table)
