@@ -30,6 +30,7 @@ from benchmarks.cost.rig import (
 _MODEL_SECONDS = 0.3
 _VERIFIER_SECONDS = 0.2
 _NEIGHBOURS = 20
+_REPLY_TOKENS = 16
 _RUNS = 10_000
 _WARM_RUNS = 1_000
 
@@ -126,15 +127,28 @@ def _megabytes_gained(finish_run: Callable[[str], Any]) -> float:
     return resident[1] - resident[0]
 
 
+@contextmanager
+def _short_replies() -> Iterator[None]:
+    """A tiny model rambles to the token limit. That would time the model, and most of all the peer's higher limit."""
+    post = OpenAI.post
+
+    def capped(client: OpenAI, path: str, *, body: dict[str, Any], **options: Any) -> Any:
+        return post(client, path, body=body | {"max_tokens": min(body["max_tokens"], _REPLY_TOKENS)}, **options)
+
+    with patch.object(OpenAI, "post", capped):
+        yield
+
+
 def real(server: Server) -> Iterator[Row]:
     """The server's own token counts, on the shortest recorded run. Nothing else may be using the server."""
     run = min(workload().sample("2.0"), key=lambda run: run.length)
-    tracker, record = ProgressTracker(run.task, **server.peer_options()), {}
+    record: dict[str, Any] = {}
     before = token_usage()
-    peer_seconds = _seconds(play, replaying_agent(run, after_step=tracker.update), run)
+    with _short_replies():
+        tracker, agent = ProgressTracker(run.task, **server.peer_options()), replaying_agent(run, [server.middleware()])
+        peer_seconds = _seconds(play, replaying_agent(run, after_step=tracker.update), run)
+        seconds = _seconds(lambda: record.update(play(agent, run)))
     peer = {name: count - before[name] for name, count in token_usage().items()}
-    agent = replaying_agent(run, [server.middleware()])
-    seconds = _seconds(lambda: record.update(play(agent, run)))
     usage = record["usage"]
     evaluated = usage["input_tokens"] - usage["cached_tokens"]
     read = sum(value is not None for value in tracker.result().per_rep_scores[0])
