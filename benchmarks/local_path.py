@@ -37,7 +37,7 @@ def score(logs: Path, method: str, table: Path) -> list[tables.ScoredRun]:
     with closing(ScoreCache(table.with_suffix(".csv.cache"))) as cache:
         scored = Scorer(Verifier("local", scoring=METHODS[method]), cache).score_all(runs, concurrency=1)
         write_table(table, track(scored, method, len(runs), console=Console(stderr=True)), cache)
-    return tables.read_runs(table)
+    return tables.read_table(table)
 
 
 def blinded(runs: Sequence[tables.ScoredRun]) -> list[tables.ScoredRun]:

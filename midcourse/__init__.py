@@ -6,10 +6,9 @@ from midcourse.middleware import BestOf, VerifierCallback, VerifierMiddleware
 from midcourse.policy import Budget, Gate, Policy
 from midcourse.recording import Recorder
 from midcourse.records import Decision, Score, Usage
-from midcourse.selection import acompare, aselect, compare, select
+from midcourse.selection.choice import acompare, aselect, compare, select
 from midcourse.trajectory import Trajectory
 from midcourse.verifiers import Limits, Scoring, Verifier
-from midcourse.verifiers.function import FunctionVerifier
 from midcourse.verifiers.panel import Panel
 
 __all__ = [
@@ -17,7 +16,6 @@ __all__ = [
     "Budget",
     "Decision",
     "Event",
-    "FunctionVerifier",
     "Gate",
     "Limits",
     "Panel",

@@ -69,7 +69,14 @@ def call(function: Callable[..., T | Awaitable[T]], *args: Any) -> Plan[T]:
     if inspect.iscoroutinefunction(function):
         # A thread of its own, because a sync caller may already be inside a loop, as in a notebook.
         return wait(lambda: _spawn(lambda: asyncio.run(bound())).result(), bound)
-    return wait(bound, partial(asyncio.to_thread, bound))
+
+    def in_thread() -> Any:
+        try:
+            return bound()
+        except StopIteration as error:  # A future cannot carry one, and would never finish.
+            raise RuntimeError("The function raised StopIteration.") from error
+
+    return wait(bound, partial(asyncio.to_thread, in_thread))
 
 
 def gather(plans: Sequence[Plan[T]]) -> Plan[list[T]]:

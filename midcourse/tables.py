@@ -18,7 +18,7 @@ from midcourse._text import clip
 from midcourse.errors import SetupError
 from midcourse.records import Reading, Usage
 
-__all__ = ["Row", "ScoredRun", "append_rows", "read_runs"]
+__all__ = ["Row", "ScoredRun", "append_rows", "read_table"]
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -106,7 +106,7 @@ def append_rows(path: FilePath, rows: Iterable[Row]) -> None:
         file.write(gzip.compress(data) if _is_gzipped(path) else data)
 
 
-def read_runs(path: FilePath, outcomes: FilePath | None = None) -> list[ScoredRun]:
+def read_table(path: FilePath, outcomes: FilePath | None = None) -> list[ScoredRun]:
     """A table's runs, in order of id. `outcomes` is a second table, of `run,success`, whose labels take precedence."""
     steps: dict[str, dict[tuple[int, bool], Row]] = defaultdict(dict)
     facts: dict[str, dict[str, Any]] = defaultdict(dict)

@@ -6,7 +6,7 @@ import numpy as np
 
 from midcourse.calibration import calibrate, evaluate
 from midcourse.calibration._runs import by_task
-from midcourse.tables import read_runs
+from midcourse.tables import read_table
 
 BUDGET = 0.05
 MOST_FALSE_HALTS = 0.055
@@ -17,7 +17,7 @@ SPLITS = 10
 def report(folder, seed, *, with_peer):
     met = True
     for name, target in TARGETS.items():
-        runs = read_runs(folder / f"{name}.csv.gz")
+        runs = read_table(folder / f"{name}.csv.gz")
         splits = [measure(*halves(runs, f"{seed} {split}"), with_peer) for split in range(SPLITS)]
         print(f"\n{name}: mean ± standard error over {SPLITS} splits\n{'':28}{'false halts':>14}{'steps saved':>16}")
         for method in splits[0]:

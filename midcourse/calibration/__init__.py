@@ -8,7 +8,6 @@ if not all(map(find_spec, ("numpy", "scipy", "sklearn"))):
     raise SetupError("Calibration needs the extra `midcourse[calibrate]`.")
 
 from midcourse.calibration._calibrate import calibrate
-from midcourse.calibration._curves import Point, savings_curves
 from midcourse.calibration._evaluate import Evaluation, evaluate
 
-__all__ = ["Evaluation", "Point", "calibrate", "evaluate", "savings_curves"]
+__all__ = ["Evaluation", "calibrate", "evaluate"]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from midcourse.errors import SetupError
 from midcourse.monitors.calibrated import Calibrated, Signals, signals
-from midcourse.tables import Row, ScoredRun, read_runs
+from midcourse.tables import Row, ScoredRun, read_table
 
 Table: TypeAlias = str | PathLike[str] | Sequence[ScoredRun]
 Floats: TypeAlias = NDArray[np.float64]
@@ -20,7 +20,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 
 def labelled(table: Table) -> list[ScoredRun]:
-    runs = read_runs(table) if isinstance(table, str | PathLike) else table
+    runs = read_table(table) if isinstance(table, str | PathLike) else table
     if not runs:
         raise SetupError("The score table has no runs.")
     if all(run.success is None for run in runs):

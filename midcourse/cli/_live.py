@@ -1,6 +1,5 @@
 """The view that `demo` and `replay` share: a row for each step, as it is scored."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -12,8 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from midcourse._text import clean
+from midcourse.cli._shared import export_if_asked
 from midcourse.events import Event
-from midcourse.telemetry import export_otlp, flush
+from midcourse.telemetry import flush
 from midcourse.trajectory import Step, Trajectory
 from midcourse.verifiers import BaseVerifier, Verifier
 
@@ -29,8 +29,7 @@ _COLOURS = {
 
 def prepare(name: str, base_url: str | None) -> BaseVerifier:
     """Start export if it is asked for, and load an embedded model, whose download bar would tear the view."""
-    if os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
-        export_otlp()
+    export_if_asked()
     verifier = Verifier(name, base_url=base_url)
     if is_local(name) and (reading := verifier.score(Trajectory("Start."))).value is None:
         raise OSError(reading.detail)

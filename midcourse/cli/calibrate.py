@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from midcourse.cli._shared import console
-from midcourse.cli.evaluate import OutcomesOption, ScoresArgument, read_table, show
+from midcourse.cli.evaluate import OutcomesOption, ScoresArgument, read_labelled, show
 from midcourse.errors import SetupError
 
 
@@ -26,7 +26,7 @@ def calibrate(
 
     if out.exists() and any(table and table.exists() and out.samefile(table) for table in (scores, outcomes)):
         raise SetupError(f"--out would overwrite the table {out}. Name another file.")
-    runs = read_table(scores, outcomes)
+    runs = read_labelled(scores, outcomes)
     policy = calibration.calibrate(
         runs, false_halts=false_halts, false_accepts=false_accepts, false_rejects=false_rejects, confidence=confidence
     )

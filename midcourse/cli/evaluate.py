@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from midcourse._text import clean
 from midcourse.cli._shared import console
 from midcourse.policy import Policy
-from midcourse.tables import ScoredRun, read_runs
+from midcourse.tables import ScoredRun, read_table
 
 if TYPE_CHECKING:
     from midcourse.calibration import Evaluation
@@ -33,15 +33,15 @@ def evaluate(
     from midcourse import calibration
 
     loaded = Policy.load(policy) if policy else Policy()
-    result = calibration.evaluate(read_table(scores, outcomes), loaded)
+    result = calibration.evaluate(read_labelled(scores, outcomes), loaded)
     if as_json:
         print(json.dumps(asdict(result), indent=2))
     else:
         show(result)
 
 
-def read_table(scores: Path, outcomes: Path | None) -> list[ScoredRun]:
-    runs = read_runs(scores, outcomes)
+def read_labelled(scores: Path, outcomes: Path | None) -> list[ScoredRun]:
+    runs = read_table(scores, outcomes)
     if 0 < (unlabelled := sum(run.success is None for run in runs)) < len(runs):
         console(stderr=True).print(f"Runs left out for want of an outcome: {unlabelled:,} of {len(runs):,}.")
     return runs

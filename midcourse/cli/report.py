@@ -10,7 +10,7 @@ from midcourse.cli._shared import console
 from midcourse.cli.evaluate import OutcomesOption
 from midcourse.errors import SetupError
 from midcourse.policy import Policy
-from midcourse.tables import read_runs
+from midcourse.tables import read_table
 
 
 def report(
@@ -26,7 +26,7 @@ def report(
 
     if out.resolve() in [path.resolve() for path in (scores, policy, outcomes) if path]:
         raise SetupError(f"--out would overwrite {out}, which the report is made from. Name another file.")
-    if not (runs := read_runs(scores, outcomes)):
+    if not (runs := read_table(scores, outcomes)):
         raise SetupError(f"{scores} has no runs yet.")
     page = render(runs, scores.name, Policy.load(policy) if policy else None, policy.name if policy else "")
     out.write_text(page, encoding="utf-8")

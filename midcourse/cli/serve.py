@@ -10,10 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from midcourse.cli._shared import BaseUrlOption, VerifierOption
+from midcourse.cli._shared import BaseUrlOption, VerifierOption, export_if_asked
 from midcourse.errors import SetupError
 from midcourse.policy import Policy
-from midcourse.telemetry import export_otlp
 from midcourse.verifiers import Verifier
 
 # Longer than clients and load balancers keep an idle connection, so that they never reuse one as it closes.
@@ -30,7 +29,6 @@ def serve(
     host: Annotated[str, typer.Option(help="Any but loopback needs MIDCOURSE_PROXY_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8400,
     max_body_mb: Annotated[int, typer.Option(min=1, help="Larger requests are refused.")] = 32,
-    otlp: Annotated[bool, typer.Option("--otlp", help="Export spans as the OTEL_* variables say.")] = False,
 ) -> None:
     """Score any OpenAI or Anthropic client's runs, as a proxy in front of its provider."""
     try:
@@ -47,8 +45,7 @@ def serve(
     access.check_bind(host)
     provider, rules = Upstream(upstream), Policy.load(policy) if policy else Policy()
     supervisors = Supervisors.build(Verifier(verifier, base_url=base_url), rules, steer=steer)
-    if otlp:
-        export_otlp()
+    export_if_asked()
     _start_logging()
     # uvicorn raises the signal again once it has drained. Dying of it would lose the spans that are sent at exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

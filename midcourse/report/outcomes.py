@@ -48,7 +48,7 @@ def _quartiles(judged: Sequence[Judged]) -> list[list[float]]:
 def _savings(runs: Sequence[ScoredRun], policy: Policy | None) -> tuple[dict[str, Any], str]:
     """The curves, or why there are none: the rest of the report needs no extra."""
     try:
-        from midcourse.calibration import savings_curves
+        from midcourse.calibration._curves import savings_curves
     except SetupError as error:
         return {}, str(error)
     return savings_curves(runs, policy), ""

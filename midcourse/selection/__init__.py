@@ -1,6 +1,5 @@
 """Best of N: comparing two candidates, and picking the best of many."""
 
-from midcourse.selection.choice import acompare, aselect, compare, select
 from midcourse.selection.results import Comparison, Selection
 
-__all__ = ["Comparison", "Selection", "acompare", "aselect", "compare", "select"]
+__all__ = ["Comparison", "Selection"]

@@ -1,9 +1,7 @@
 """A decision model as a verifier. It returns probabilities, not text, and answers many questions in one request."""
 
-import asyncio
 import json
 import time
-from contextvars import Context
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +9,14 @@ from langchain_core import decisions
 from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic import TypeAdapter
 
-from midcourse._plans import Plan, wait
+from midcourse._plans import Plan
 from midcourse._text import digest
-from midcourse.records import Score, Usage
+from midcourse.records import Score
 from midcourse.trajectory import Trajectory
 from midcourse.verifiers import prompts, transcript
 from midcourse.verifiers.backends import Backend, Json, Reply, Request
 from midcourse.verifiers.backends.chat_format import content_parts
-from midcourse.verifiers.backends.langchain import _explain
+from midcourse.verifiers.backends.langchain import invoke, read_usage
 from midcourse.verifiers.base import BaseVerifier, Question
 from midcourse.verifiers.criteria import Criteria, as_criteria, weighted_mean
 from midcourse.verifiers.endpoint import Endpoint, Prompt
@@ -133,16 +131,5 @@ class _DecisionBackend(Backend):
             "state": [SystemMessage(request.instructions), HumanMessage(run)],
             "questions": _QUESTIONS.validate_json(request.question),
         }
-        try:
-            # An empty context hides the agent's run, whose streams and callbacks would otherwise get this call too.
-            answers = yield from wait(
-                lambda: Context().run(self._model.invoke, asked),
-                lambda: asyncio.create_task(self._model.ainvoke(asked), context=Context()),
-            )
-        except Exception as error:
-            raise _explain(error) from error
-        usage = None
-        if counts := answers.usage:
-            cached = counts.get("input_token_details", {}).get("cache_read") or 0
-            usage = Usage(1, counts["input_tokens"], cached, counts["output_tokens"])
-        return Reply(json.dumps(answers.model_dump()), usage=usage)
+        answers = yield from invoke(self._model, asked)
+        return Reply(json.dumps(answers.model_dump()), usage=read_usage(answers.usage))

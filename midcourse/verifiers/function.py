@@ -1,7 +1,6 @@
 """Your own code as a verifier: a test suite, a schema check, a rule."""
 
 import inspect
-import math
 import reprlib
 from collections.abc import Awaitable, Callable
 from typing import Any, SupportsFloat, TypeAlias
@@ -24,10 +23,6 @@ class FunctionVerifier(BaseVerifier):
     """
 
     def __init__(self, function: Check, *, timeout: float = 300) -> None:
-        if not callable(function):
-            raise TypeError(f"Expected a function of a Trajectory, not {type(function).__name__}.")
-        if not 0 < timeout < math.inf:
-            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout}.")
         self._function, self._timeout = function, timeout
         inner = getattr(function, "func", function)
         self._named = inner if hasattr(inner, "__qualname__") else type(inner)

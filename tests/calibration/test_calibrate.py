@@ -13,7 +13,7 @@ from midcourse.calibration._runs import prefixes, risks_at_steps
 from midcourse.monitors import Calibrated
 from midcourse.monitors.calibrated import signals
 from midcourse.policy import replay
-from midcourse.tables import read_runs
+from midcourse.tables import read_table
 from midcourse.testing import ScriptedVerifier
 from tests.agents import LOOP, TASK, agent, searches
 from tests.calibration.runs import floor, run
@@ -204,7 +204,7 @@ import midcourse.calibration
 
 
 def test_it_pays_on_recorded_scores(shared):
-    runs = read_runs(shared / "data/scores/math.csv.gz")
+    runs = read_table(shared / "data/scores/math.csv.gz")
     result = evaluate(runs[1::4], calibrate(runs[::4]))
     assert result.false_halt_interval[0] <= 0.05
     assert result.failed_steps_saved > max(point["failed_steps_saved"] for point in result.baselines.values())

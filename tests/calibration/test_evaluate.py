@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from midcourse import Budget, Policy, Usage
-from midcourse.calibration import evaluate, savings_curves
+from midcourse.calibration import evaluate
+from midcourse.calibration._curves import savings_curves
 from midcourse.calibration._evaluate import halt_step
 from midcourse.testing import ScriptedVerifier
 from tests.agents import TASK, agent, searches

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from midcourse import SetupError, Usage
-from midcourse.tables import Row, append_rows, read_runs
+from midcourse.tables import Row, append_rows, read_table
 
 CLEAN = "run,step,score,success\na,1,0.5,1\na,2,,1\nb,1,0.25,0\nc,1,1,\n"
 RUNS = [("a", True, [(1, 0.5), (2, None)]), ("b", False, [(1, 0.25)]), ("c", None, [(1, 1.0)])]
@@ -47,7 +47,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_as_people_save_it_reads_like_a_clean_one(table, form):
-    assert brief(read_runs(table(SAVED_AS[form]))) == RUNS
+    assert brief(read_table(table(SAVED_AS[form]))) == RUNS
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(table, form):
 )
 def test_a_bad_table_is_refused_by_file_line_and_cause(table, content, message):
     with pytest.raises(SetupError, match=f"scores.csv, {message}"):
-        read_runs(table(content))
+        read_table(table(content))
 
 
 @pytest.mark.parametrize("content", [CLEAN.encode(), gzip.compress(CLEAN.encode())[:-12]], ids=["plain", "cut"])
 def test_a_damaged_archive_is_named(table, content):
     with pytest.raises(SetupError, match=r"Cannot read .*scores\.csv\.gz"):
-        read_runs(table(content, "scores.csv.gz"))
+        read_table(table(content, "scores.csv.gz"))
 
 
 @pytest.mark.parametrize("name", ["scores.csv", "scores.csv.gz"])
@@ -93,7 +93,7 @@ def test_every_column_survives_appending(tmp_path, name):
     )
     for batch in ([], rows[:1], rows[1:]):
         append_rows(tmp_path / name, batch)
-    (run,) = read_runs(tmp_path / name)
+    (run,) = read_table(tmp_path / name)
     assert (run.rows, run.task, run.steps) == (rows, "t", 2)
 
 
@@ -102,14 +102,14 @@ def test_text_comes_back_whole_and_is_never_a_formula(tmp_path_factory, text):
     path = tmp_path_factory.mktemp("text") / "scores.csv"
     row = Row("=1+1", 1, 0.5, text=text, finding=text)
     append_rows(path, [row])
-    assert read_runs(path)[0].rows == (row,)
+    assert read_table(path)[0].rows == (row,)
     with path.open(newline="") as file:
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for cells in csv.reader(file) for cell in cells)
 
 
 def test_text_of_any_size_leaves_a_table_that_can_be_read(tmp_path):
     append_rows(tmp_path / "scores.csv", [Row("a", 1, 0.5, text="\ud800" + "x" * 2_000_000)])
-    assert "characters cut" in read_runs(tmp_path / "scores.csv")[0].rows[0].text
+    assert "characters cut" in read_table(tmp_path / "scores.csv")[0].rows[0].text
 
 
 def test_appending_follows_a_table_that_someone_has_edited(table):
@@ -118,7 +118,7 @@ def test_appending_follows_a_table_that_someone_has_edited(table):
     others = path.read_text().strip().removeprefix("run,step,score").replace(",", ";")
     table(f"\ufeffnote;score;run;step{others}\r\nkeep;0,5;a;1")
     append_rows(path, [Row("a", 2, 0.25)])
-    assert brief(read_runs(path)) == [("a", None, [(1, 0.5), (2, 0.25)])]
+    assert brief(read_table(path)) == [("a", None, [(1, 0.5), (2, 0.25)])]
 
 
 def test_appending_never_drops_a_value_for_want_of_a_column(table):
@@ -128,16 +128,16 @@ def test_appending_never_drops_a_value_for_want_of_a_column(table):
 
 
 def test_column_names_may_be_written_as_words(table):
-    (row,) = read_runs(table("Run,Step,Score,Input Tokens,agent-tokens\na,1,1,20,30\n"))[0].rows
+    (row,) = read_table(table("Run,Step,Score,Input Tokens,agent-tokens\na,1,1,20,30\n"))[0].rows
     assert (row.usage.input_tokens, row.agent_tokens) == (20, 30)
 
 
 def test_outcomes_are_joined_by_run_id(table):
     outcomes = table("run;success;task;score\nb;TRUE;;n/a!\nc;0;t;\nelsewhere;1;;\na;;;\n", "outcomes.csv")
-    runs = read_runs(table(CLEAN), outcomes)
+    runs = read_table(table(CLEAN), outcomes)
     assert [(run.success, run.task) for run in runs] == [(True, ""), (True, ""), (False, "t")]
 
 
 def test_outcomes_of_other_runs_are_refused(table):
     with pytest.raises(SetupError, match="none of its run ids"):
-        read_runs(table(CLEAN), table("run,success\nz,1\n", "outcomes.csv"))
+        read_table(table(CLEAN), table("run,success\nz,1\n", "outcomes.csv"))

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from midcourse import SetupError
 from midcourse.cli import app
-from midcourse.tables import read_runs
+from midcourse.tables import read_table
 from tests.logs.samples import chat, lines, write
 from tests.standin import Fail, StandIn, good
 
@@ -41,7 +41,7 @@ def score(server, *options, env=None, **model):
 def test_scores_once_and_adds_text_for_nothing(server, folder, out):
     result = score(server, "--out", out)
     assert f"Runs in {out}: 3 (2 good, 1 failed, 0 unlabelled)" in result.stdout
-    runs, paid = read_runs(out), len(server.requests)
+    runs, paid = read_table(out), len(server.requests)
     assert [(run.id, run.success, run.task) for run in runs] == [("a", True, "t"), ("b", False, "t"), ("c", True, "t")]
     assert [(row.step, row.final, row.text) for row in runs[0].rows] == [(1, False, ""), (2, False, ""), (3, True, "")]
     assert runs[0].rows[0].score == pytest.approx((0.7 * 18 + 0.3 * 17) / 19)
@@ -49,15 +49,15 @@ def test_scores_once_and_adds_text_for_nothing(server, folder, out):
 
     assert "9 from the cache" in score(server, "--out", out, "--capture-content").stdout
     assert len(server.requests) == paid
-    assert read_runs(out)[0].rows[0].text == "Task: Find a.\n→ search(page=0)\nPage 0 on a"
+    assert read_table(out)[0].rows[0].text == "Task: Find a.\n→ search(page=0)\nPage 0 on a"
     assert sorted(path.name for path in folder.iterdir()) == ["runs.jsonl", out, f"{out}.cache"]
 
 
 def test_another_model_is_asked_afresh(server):
     score(server)
-    before = read_runs("scores.csv")[0].rows[0].verifier
+    before = read_table("scores.csv")[0].rows[0].verifier
     assert "0 from the cache" in score(server, model="other").stdout
-    assert before not in {row.verifier for run in read_runs("scores.csv") for row in run.rows}
+    assert before not in {row.verifier for run in read_table("scores.csv") for row in run.rows}
 
 
 def test_a_table_edited_by_hand_is_kept(server, folder):
@@ -94,10 +94,10 @@ def test_ctrl_c_keeps_the_request_in_flight_and_resumes(server):
             interrupted.set()
         assert "Run the same command to go on" in process.stderr.read()
     assert process.returncode == 130
-    assert [run.id for run in read_runs("scores.csv")] == ["a"]
+    assert [run.id for run in read_table("scores.csv")] == ["a"]
 
     assert "9 (4 from the cache)" in score(server).stdout
-    assert sum(row.usage.requests for run in read_runs("scores.csv") for row in run.rows) == len(server.requests)
+    assert sum(row.usage.requests for run in read_table("scores.csv") for row in run.rows) == len(server.requests)
 
 
 def test_bad_records_are_named_in_plain_text_under_a_progress_bar(server, folder):
@@ -121,7 +121,7 @@ def test_a_log_with_no_runs_is_an_error(server, folder):
 def test_a_failure_is_an_empty_cell_until_it_is_asked_again(server):
     server.script(lambda request: Fail(503) if "Page 1 on c" in request.prompt else good)
     assert "Steps with no score: 2" in score(server, "--concurrency=1").stdout
-    assert [(row.score is None, bool(row.cause)) for row in read_runs("scores.csv")[2].rows[1:]] == [(True, True)] * 2
+    assert [(row.score is None, bool(row.cause)) for row in read_table("scores.csv")[2].rows[1:]] == [(True, True)] * 2
     server.script()
     assert "9 (7 from the cache)" in score(server).stdout
 
@@ -146,6 +146,6 @@ def test_the_logs_are_never_overwritten(server, out):
 def test_a_real_server(model_server, folder):
     write(folder / "runs.jsonl", chat("a", 1))
     CliRunner().invoke(app, arguments(model_server), catch_exceptions=False)
-    step, answer = read_runs("scores.csv")[0].rows
+    step, answer = read_table("scores.csv")[0].rows
     assert step.usage.input_tokens > 0
     assert answer.final

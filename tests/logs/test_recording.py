@@ -5,7 +5,7 @@ import pytest
 from midcourse import Recorder, SetupError
 from midcourse.calibration import calibrate
 from midcourse.ledger import Ledger
-from midcourse.tables import read_runs
+from midcourse.tables import read_table
 from midcourse.telemetry import flush
 from midcourse.testing import ScriptedVerifier
 from tests.agents import LOOP, TASK, agent, searches
@@ -18,7 +18,7 @@ def table(tmp_path):
 
 def recorded(table, outcomes=None):
     assert flush()
-    return read_runs(table, outcomes)
+    return read_table(table, outcomes)
 
 
 def test_the_table_holds_what_the_run_reported(mode, table):

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import messages_to_dict
 from langchain_core.tools import tool
 
-from midcourse import FunctionVerifier
+from midcourse import Verifier
 from midcourse.ledger import Ledger
 from midcourse.logs import read_runs
 from midcourse.logs.cache import ScoreCache
@@ -104,7 +104,7 @@ def test_runs_are_scored_at_once_and_kept_in_order(score):
     def meet(trajectory):
         return together.wait() / 4
 
-    runs = score(FunctionVerifier(meet), *(chat(name, 0) for name in "abcdefgh"), concurrency=4)
+    runs = score(Verifier(meet), *(chat(name, 0) for name in "abcdefgh"), concurrency=4)
     assert [rows[0].run for rows in runs] == list("abcdefgh")
     assert all(rows[0].score is not None for rows in runs)
 

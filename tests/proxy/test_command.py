@@ -58,7 +58,7 @@ def test_the_command_steers_traces_and_logs_no_secret(provider, http, tmp_path):
     Policy(gate=Gate(threshold=0.99, retries=0)).save(tmp_path / "policy.json")
     with StandIn() as judge, Receiver() as collector:
         flags = ["--upstream", provider.url, "--verifier", "openai:judge", "--base-url", judge.url]
-        flags += ["--steer", "--otlp", "--policy", str(tmp_path / "policy.json"), "--max-body-mb", "1"]
+        flags += ["--steer", "--policy", str(tmp_path / "policy.json"), "--max-body-mb", "1"]
         secrets = {"MIDCOURSE_PROXY_TOKEN": TOKEN, "MIDCOURSE_UPSTREAM_KEY": "secret-1", "OPENAI_API_KEY": "secret-2"}
         with serve(
             flags, tmp_path / "log", OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{collector.url}/v1/traces", **secrets

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from midcourse import FunctionVerifier
+from midcourse import Verifier
 from midcourse.rewards import VerifierReward, step_rewards
 from midcourse.testing import ScriptedVerifier
 from tests.agents import TASK, agent, searches
 
-CORRECT = FunctionVerifier(lambda run: None if run.answer == "?" else run.answer == {"1+1": "2", "2+2": "4"}[run.task])
+CORRECT = Verifier(lambda run: None if run.answer == "?" else run.answer == {"1+1": "2", "2+2": "4"}[run.task])
 PROMPTS, COMPLETIONS = ["1+1", "1+1", "2+2", "2+2", "2+2"], ["2", "", "2", "4", "?"]
 
 

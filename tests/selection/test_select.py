@@ -5,12 +5,12 @@ import pytest
 from langchain_core.messages import AIMessage
 
 import midcourse
-from midcourse import FunctionVerifier, SetupError, Trajectory, Usage, compare, select
+from midcourse import SetupError, Trajectory, Usage, Verifier, compare, select
 from midcourse._plans import call
 from midcourse.testing import ScriptedVerifier
 from tests.selection.fakes import Referee, candidates, worth
 
-BY_ANSWER = FunctionVerifier(lambda run: worth(run.outcome))
+BY_ANSWER = Verifier(lambda run: worth(run.outcome))
 
 
 def calling(query, call_id="1"):
@@ -108,7 +108,7 @@ def test_a_verifier_that_cannot_compare_scores_each_alone(mode):
 
 
 def test_one_score_alone_verifies_no_choice():
-    selection = select("Task", ["a", "b"], FunctionVerifier(lambda run: 0.1 if run.answer == "b" else None))
+    selection = select("Task", ["a", "b"], Verifier(lambda run: 0.1 if run.answer == "b" else None))
     assert (selection.index, selection.verified, selection.failures) == (1, False, {(0,): "no_opinion"})
 
 

@@ -5,7 +5,7 @@ from contextvars import Context
 from typing import Any, TypeVar
 
 from langchain_core import exceptions
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, UsageMetadata
 from langchain_core.runnables import Runnable
 
 from midcourse._plans import Plan, wait
@@ -82,16 +82,19 @@ def _explain(error: Exception) -> NoScoreError:
 
 
 def _read(message: AIMessage) -> Reply:
-    metadata, counts = message.response_metadata, message.usage_metadata
+    metadata = message.response_metadata
     stop = str(metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason")).lower()
-    usage = None
-    if counts and counts["input_tokens"]:
-        cached = counts.get("input_token_details", {}).get("cache_read") or 0
-        usage = Usage(1, counts["input_tokens"], cached, counts["output_tokens"])
     return Reply(
         str(message.text),
         read_tokens(metadata.get("logprobs")),
         cut=stop in ("length", "max_tokens") or metadata.get("status") == "incomplete",
         refused=stop in ("refusal", "content_filter") or bool(message.additional_kwargs.get("refusal")),
-        usage=usage,
+        usage=read_usage(message.usage_metadata),
     )
+
+
+def read_usage(counts: UsageMetadata | None) -> Usage | None:
+    if not (counts and counts["input_tokens"]):
+        return None
+    cached = counts.get("input_token_details", {}).get("cache_read") or 0
+    return Usage(1, counts["input_tokens"], cached, counts["output_tokens"])

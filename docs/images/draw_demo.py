@@ -1,4 +1,4 @@
-"""Run the demo and save its output as demo.svg: `python docs/draw_demo.py`."""
+"""Run the demo and save its output as demo.svg: `python docs/images/draw_demo.py`."""
 
 import io
 import re
