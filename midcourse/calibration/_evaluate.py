@@ -1,7 +1,7 @@
 """What a policy would have done to recorded runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from typing import TypeAlias
 
@@ -11,10 +11,10 @@ from scipy.optimize import minimize_scalar
 from midcourse.calibration._bounds import rate_interval
 from midcourse.calibration._curves import Point, savings_curves, step_cap_tradeoff
 from midcourse.calibration._quality import Quality, by_outcome, mean, measure_quality
+from midcourse.calibration._replay import as_scheduled, halt_step
 from midcourse.calibration._runs import Floats, Table, answer_score, by_task, fingerprints, labelled, task_of
-from midcourse.ledger import Ledger
-from midcourse.policy import Policy, is_due, replay
-from midcourse.records import Reading, Usage
+from midcourse.policy import Policy
+from midcourse.records import Usage
 from midcourse.tables import ScoredRun
 
 Halts: TypeAlias = Mapping[str, int]
@@ -76,7 +76,7 @@ def evaluate(runs: Table, policy: Policy | str | PathLike[str]) -> Evaluation:
     """Replay a policy on labelled runs. For a fair measure, use runs of other tasks than it was calibrated on."""
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     recorded = labelled(runs)
-    runs = [_as_scheduled(policy, run) for run in recorded]
+    runs = [as_scheduled(policy, run) for run in recorded]
     halts = {run.id: step for run in runs if (step := halt_step(policy, run))}
     good, failed = [run for run in runs if run.success], [run for run in runs if not run.success]
     false_halt_rate = mean([run.id in halts for run in good])
@@ -100,27 +100,6 @@ def evaluate(runs: Table, policy: Policy | str | PathLike[str]) -> Evaluation:
         quality=measure_quality(recorded),
         warnings=list(_warnings(policy, recorded, beats_step_cap)),
     )
-
-
-def halt_step(policy: Policy, run: ScoredRun) -> int | None:
-    """An alarm at a run's last step is no halt."""
-    decisions = replay(policy, (row.reading for row in run.rows if not row.final and row.step < run.steps))
-    return next((decision.step for decision in decisions if decision.action == "halt"), None)
-
-
-def _as_scheduled(policy: Policy, run: ScoredRun) -> ScoredRun:
-    """The run without the scores that the policy's schedule and budget would not have paid for."""
-    if policy.every == 1 and not (policy.budget.requests or policy.budget.tokens):
-        return run
-    ledger, rows = Ledger.start(run_id=run.id), []
-    for row in run.rows:
-        if ledger.step < row.step - 1:  # The schedule counts steps, also those that have no row.
-            ledger = ledger.with_reading(Reading(row.step - 1, None))
-        if policy.budget.is_spent(ledger.usage) or not (row.final or is_due(policy, ledger, row.repeats)):
-            row = replace(row, score=None, usage=Usage())
-        ledger = ledger.with_reading(row.reading).with_usage(row.usage)
-        rows.append(row)
-    return replace(run, rows=tuple(rows))
 
 
 def _spared(run: ScoredRun, halts: Halts) -> int:

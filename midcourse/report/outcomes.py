@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import quantiles
 from typing import Any
 
+from midcourse.calibration import _require_extra
 from midcourse.errors import SetupError
 from midcourse.policy import Policy
 from midcourse.report.runs import Judged
@@ -48,7 +49,9 @@ def _quartiles(judged: Sequence[Judged]) -> list[list[float]]:
 def _savings(runs: Sequence[ScoredRun], policy: Policy | None) -> tuple[dict[str, Any], str]:
     """The curves, or why there are none: the rest of the report needs no extra."""
     try:
-        from midcourse.calibration._curves import savings_curves
+        _require_extra()
     except SetupError as error:
         return {}, str(error)
+    from midcourse.calibration._curves import savings_curves
+
     return savings_curves(runs, policy), ""

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from midcourse._text import clean
+from midcourse.calibration._replay import as_scheduled, mid_run_decisions
 from midcourse.ledger import Ledger
-from midcourse.policy import Gate, Policy, decide_answer, replay
+from midcourse.policy import Gate, Policy, decide_answer
 from midcourse.records import Action, Decision, Score
 from midcourse.tables import Row, ScoredRun
 
@@ -60,9 +61,9 @@ def judge(run: ScoredRun, policy: Policy | None) -> Judged:
         recorded = (Decision(row.step, cast(Action, row.action), row.reason, final=row.final) for row in marked)
         return Judged(run, tuple(recorded), replayed=False)
     policy = policy or Policy()
-    # As in an evaluation, an alarm at the last step is no halt.
-    mid_run = replay(policy, (row.reading for row in run.rows if not row.final and row.step < run.steps))
-    at_gate = (_gate(policy.gate, row, is_last=row.step == run.steps) for row in run.rows if row.final)
+    scheduled = as_scheduled(policy, run)
+    mid_run = mid_run_decisions(policy, scheduled)
+    at_gate = (_gate(policy.gate, row, is_last=row.step == run.steps) for row in scheduled.rows if row.final)
     return Judged(run, tuple(sorted((*mid_run, *at_gate), key=lambda decision: decision.step)), replayed=True)
 
 

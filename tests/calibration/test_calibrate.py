@@ -8,7 +8,7 @@ import pytest
 from benchmarks.calibration.simulated import simulate
 from midcourse import Policy, SetupError
 from midcourse.calibration import calibrate, evaluate
-from midcourse.calibration._evaluate import halt_step
+from midcourse.calibration._replay import halt_step
 from midcourse.calibration._runs import prefixes, risks_at_steps
 from midcourse.monitors import Calibrated
 from midcourse.monitors.calibrated import signals
@@ -196,7 +196,7 @@ import sys
 sys.modules.update(numpy=None, scipy=None, sklearn=None)
 from midcourse.policy import Policy, Reading, replay
 print(replay(Policy.load(sys.argv[1]), [Reading(step, 0.9**step) for step in range(1, 99)])[0].action)
-import midcourse.calibration
+from midcourse.calibration import calibrate
 """
     result = subprocess.run([sys.executable, "-c", script, tmp_path / "policy.json"], capture_output=True, text=True)
     assert result.stdout == "halt\n"

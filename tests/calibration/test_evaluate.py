@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from midcourse import Budget, Policy, Usage
 from midcourse.calibration import evaluate
 from midcourse.calibration._curves import savings_curves
-from midcourse.calibration._evaluate import halt_step
+from midcourse.calibration._replay import halt_step
 from midcourse.testing import ScriptedVerifier
 from tests.agents import TASK, agent, searches
 from tests.calibration.runs import floor, run
