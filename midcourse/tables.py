@@ -12,9 +12,9 @@ from contextlib import closing
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
-from midcourse._text import clip
+from midcourse._text import clean, clip
 from midcourse.errors import SetupError
 from midcourse.records import Reading, Usage
 
@@ -27,8 +27,8 @@ _MAX_LINE_CHARS = 1_000_000
 _MAX_CELL_CHARS = 32_000  # What a spreadsheet's cell holds.
 _HEADER_SEARCH_LINES = 20
 _FORMULA = re.compile(r"'*[\s=+\-@]")
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
+NOT_UTF8 = re.compile("[\udc80-\udcff]")
+MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _USAGE = tuple(asdict(Usage()))
 
@@ -182,13 +182,14 @@ def _parse(cells: list[str], columns: list[str], wanted: set[str]) -> dict[str, 
 
 def _find_header(path: Path, lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
     """The header's line number, delimiter and column names. A title or a comment may stand above it."""
+    limit = csv.field_size_limit()  # A file of another kind may have longer lines than `csv` takes.
     for number, line in enumerate(islice(lines, _HEADER_SEARCH_LINES), 1):
         for delimiter in ",;\t|":
-            columns = _names(line.split(delimiter))
+            columns = _names(next(csv.reader([line[:limit]], delimiter=delimiter, skipinitialspace=True)))
             if set(required) <= set(columns):
                 if twice := [name for name in _PARSERS if columns.count(name) > 1]:
                     raise SetupError(f"{path}, line {number}: the column `{twice[0]}` stands twice.")
-                return number, delimiter, _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+                return number, delimiter, columns
     raise SetupError(f"{path}, line 1: there is no header with the columns {', '.join(required)}.")
 
 
@@ -196,12 +197,17 @@ def _names(cells: list[str]) -> list[str]:
     return ["_".join(cell.strip(' \t\r\n"\ufeff').lower().replace("-", " ").split()) for cell in cells]
 
 
-def _lines(path: Path) -> Generator[str, None, None]:
+def open_text(path: Path, newline: str | None = None) -> TextIO:
+    """Bytes that are not UTF-8 come through as `NOT_UTF8` matches, so that the reader can name their line."""
     opener = gzip.open if _is_gzipped(path) else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=newline)
+
+
+def _lines(path: Path) -> Generator[str, None, None]:
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        with open_text(path, newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_CHARS), ""), 1):
-                if _NOT_UTF8.search(line):
+                if NOT_UTF8.search(line):
                     raise SetupError(f'{path}, line {number}: this is not UTF-8 text. Save the table as "CSV UTF-8".')
                 if len(line) == _MAX_LINE_CHARS:
                     raise SetupError(f"{path}, line {number}: it is over the limit of {_MAX_LINE_CHARS:,} characters.")
@@ -232,11 +238,11 @@ def _text(cell: str) -> str:
 
 
 def _name(cell: str) -> str:
-    return _text(cell.strip()).strip()
+    return _text(clean(cell).strip()).strip()
 
 
 def _number(cell: str, expected: str, fits: Callable[[float], bool]) -> float | None:
-    if (cell := cell.strip().lower()) in _MISSING:
+    if (cell := cell.strip().lower()) in MISSING:
         return None
     try:
         value = float(cell[:-1] + "e-2" if cell.endswith("%") else _FLAGS.get(cell, cell))
@@ -251,7 +257,7 @@ def _score(cell: str) -> float | None:
     return _number(cell.replace(",", "."), "from 0 to 1, or empty", lambda value: 0 <= value <= 1)
 
 
-def _flag(cell: str) -> bool | None:
+def parse_flag(cell: str) -> bool | None:
     value = _number(cell.replace(",", "."), "1, 0, true, false or empty", lambda value: value in (0, 1))
     return None if value is None else bool(value)
 
@@ -273,10 +279,10 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "run": _name,
     "step": _step,
     "score": _score,
-    "success": _flag,
+    "success": parse_flag,
     "task": _name,
     "repeats": _count,
-    "final": _flag,
+    "final": parse_flag,
     "cause": _name,
     "verifier": _name,
     **dict.fromkeys(_USAGE, _count),

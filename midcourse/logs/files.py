@@ -1,7 +1,5 @@
 """From files to JSON records, each with its line."""
 
-import gzip
-import io
 import json
 import re
 import zlib
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 
 from midcourse.errors import SetupError
 from midcourse.logs.messages import is_message
+from midcourse.tables import NOT_UTF8, open_text
 
 MAX_RECORD_CHARS = 32_000_000
 MAX_DOCUMENT_CHARS = 256_000_000
@@ -21,8 +20,7 @@ MAX_DEPTH = 100
 LOG_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s,\ufeff]*")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_GZIP_MAGIC = b"\x1f\x8b"
+_NOT_TEXT = "it is not UTF-8 text; save the file as UTF-8, or end its name in .gz if it is gzipped"
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _TOO_LONG = f"it is over the limit of {MAX_RECORD_CHARS:,} characters for one run"
 
@@ -69,12 +67,12 @@ def read_records(file: Path) -> Iterator[Record | BadRecord]:
     """JSON Lines are read a line at a time. Any other file is read whole, and parsed a record at a time."""
     line = 1
     try:
-        with file.open("rb") as raw, _as_text(raw) as stream:
+        with open_text(file) as stream:
             for line, text in _pieces(stream, by_line=bool(_LINES_NAME.search(file.name))):
                 yield from _parse(file, line, text)
     except _OverLimitError as error:
         yield BadRecord(file, error.line, error.cause)
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error) as error:
         yield BadRecord(file, line, f"the file cannot be read from here on ({error})")
 
 
@@ -82,12 +80,6 @@ def read_records(file: Path) -> Iterator[Record | BadRecord]:
 class _OverLimitError(Exception):
     line: int
     cause: str
-
-
-def _as_text(raw: io.BufferedReader) -> TextIO:
-    data = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-    # Bytes that are not UTF-8 are kept as surrogates, so that they spoil one record and not the file.
-    return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
 
 
 def _pieces(stream: TextIO, *, by_line: bool) -> Iterator[tuple[int, str]]:
@@ -152,6 +144,8 @@ def _why_unparsed(error: Exception, text: str, start: int) -> str:
         return _TOO_DEEP
     if not isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON ({error})"
+    if "\0" in text or NOT_UTF8.match(text, error.pos):  # As in UTF-16, or in an archive.
+        return _NOT_TEXT
     if len(text) - start > MAX_RECORD_CHARS and text.find("\n", start, start + MAX_RECORD_CHARS) < 0:
         return _TOO_LONG
     rest = "; the rest of the file is not read" if "\n" in text[error.pos :].strip() else ""
@@ -161,8 +155,8 @@ def _why_unparsed(error: Exception, text: str, start: int) -> str:
 def _why_refused(value: Any, source: str) -> str | None:
     if len(source) > MAX_RECORD_CHARS:
         return _TOO_LONG
-    if _UNDECODED.search(source):
-        return "it is not UTF-8 text; save the file as UTF-8"
+    if NOT_UTF8.search(source):
+        return _NOT_TEXT
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in _children(node)]

@@ -13,14 +13,13 @@ from langchain_core.messages import BaseMessage
 from midcourse._text import clean, clip, digest
 from midcourse.logs.files import BadRecord, find_logs, read_records
 from midcourse.logs.messages import from_atif, from_chat, is_message
+from midcourse.tables import MISSING, parse_flag
 
 MAX_MESSAGES = 10_000
 
 _ID_KEYS = ("id", "run_id", "trial_name", "trial_id", "session_id")
 _TASK_KEYS = ("task_id", "task_name")
 _MESSAGE_KEYS = ("messages", "traj", "trajectory")
-_LABELS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
-_MISSING = ("none", "", "nan", "n/a")
 _FULL_REWARD = 1 - 1e-6
 _NAME_CHARS = 500
 
@@ -126,11 +125,12 @@ def _name(record: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 def _label(record: dict[str, Any]) -> bool | None:
     success: Any = record.get("success")
     reward: Any = record.get("reward")
-    if (word := str(success).strip().lower()) not in _MISSING:
-        if word not in _LABELS:
-            raise ValueError(f'its "success" is {clip(repr(success), 40)}; use true or false')
-        return _LABELS[word]
-    if str(reward).strip().lower() in _MISSING:
+    try:
+        if (label := parse_flag(str(success))) is not None:
+            return label
+    except ValueError as error:
+        raise ValueError(f'its "success" is {clip(repr(success), 40)}; use true or false') from error
+    if str(reward).strip().lower() in MISSING:
         return None
     try:
         if float(reward) <= 1:

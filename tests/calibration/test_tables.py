@@ -40,6 +40,7 @@ SAVED_AS = {
     "pandas": ",run,step,score,success\n0,a,1.0,0.5,1.0\n1,a,2.0,NaN,1.0\n2,b,1.0,0.25,0.0\n3,c,1.0,1.0,\n",
     "spreadsheet": HEADER + "a,1,50%,TRUE\na,2,#N/A,True\nb,1,25.0%,FALSE\nc,1,100%\n",
     "label on one row": HEADER + "a,1,0.5,\na,2,,yes\nb,1,0.25,no\nc,1,1,\n",
+    "colour codes in an id": CLEAN.replace("a,2", "\x1b[1ma\x1b[0m,2"),
     "joined to itself": CLEAN + "\ufeff" + CLEAN,
     "scored again after an outage": HEADER + "a,1,,1\n" + CLEAN.removeprefix(HEADER),
 }
@@ -71,6 +72,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(table, form):
         ("run,step,score,input_tokens\na,1,1,2.000\n", "line 2: `input_tokens` is '2.000'"),
         pytest.param(CLEAN.encode("utf-16"), "line 1: this is not UTF-8", id="utf-16"),
         pytest.param((CLEAN + "é,1,1,1\n").encode("cp1252"), "line 6: this is not UTF-8", id="cp1252"),
+        pytest.param("x" * 200_000, "line 1: there is no header", id="another kind of file"),
         pytest.param("x" * 2_000_000, "line 1: it is over the limit", id="huge"),
     ],
 )

@@ -99,7 +99,6 @@ def test_ids_are_unique_and_a_copy_is_not_counted_twice(read):
     ("name", "content"),
     [
         ("windows.jsonl", TEXT.replace("\n", "\r\n").encode("utf-8-sig")),
-        ("powershell.jsonl", TEXT.encode("utf-16")),
         ("joined.jsonl", b"".join(lines(run).encode("utf-8-sig") for run in RUNS)),
         ("gaps.ndjson", "\n" + TEXT.replace("\n", "\n \n").rstrip()),
         ("lines.json", TEXT),
@@ -107,13 +106,28 @@ def test_ids_are_unique_and_a_copy_is_not_counted_twice(read):
         ("list.jsonl", json.dumps(RUNS, indent=2)),
         ("jq.jsonl", "\n".join(json.dumps(run, indent=2) for run in RUNS)),
         ("PACKED.JSONL.GZ", gzip.compress(TEXT.encode())),
-        ("packed.json", gzip.compress(json.dumps(RUNS).encode())),
-        ("unpacked.jsonl.gz", TEXT),
+        ("packed.json.gz", gzip.compress(json.dumps(RUNS).encode())),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
 def test_files_as_people_save_them(read, read_file, name, content):
     assert read_file(name, content) == read(*RUNS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("powershell.jsonl", TEXT.encode("utf-16"), "save the file as UTF-8"),
+        ("powershell.json", json.dumps(RUNS, indent=2).encode("utf-16"), "save the file as UTF-8"),
+        ("packed.json", gzip.compress(TEXT.encode()), "end its name in .gz"),
+        ("unpacked.jsonl.gz", TEXT, "Not a gzipped file"),
+    ],
+    ids=["utf-16 lines", "utf-16 list", "packed", "unpacked"],
+)
+def test_a_file_that_is_not_what_its_name_says_is_refused_with_the_cause(read_file, name, content, cause):
+    records = read_file(name, content)
+    assert records
+    assert all(cause in record.cause for record in records)
 
 
 def test_a_folder_is_read_in_order_without_hidden_or_other_files(tmp_path):
