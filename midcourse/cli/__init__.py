@@ -18,6 +18,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 app.command()(demo)
 app.command()(replay)
@@ -32,5 +33,7 @@ app.command()(serve)
 def main() -> None:
     try:
         app()
-    except (SetupError, OSError) as error:
+    except SetupError as error:
         fail(str(error))
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}." if error.filename else error.strerror or str(error))

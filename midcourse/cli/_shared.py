@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -9,15 +10,33 @@ from rich.console import Console
 from rich.text import Text
 
 from midcourse._text import clean
+from midcourse.errors import SetupError
 from midcourse.telemetry import export_otlp
 
 VerifierOption = Annotated[str, typer.Option("--verifier", help='"openai:MODEL", "anthropic:MODEL" or "local".')]
 BaseUrlOption = Annotated[str | None, typer.Option("--base-url", help="The address of a compatible server.")]
+OutcomesOption = Annotated[Path | None, typer.Option(help="A CSV of run and success, to label the runs from.")]
+
+_DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".gz")
 
 
 def console(*, stderr: bool = False) -> Console:
     """Markup is off, so that a run's text stays text."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def check_out(out: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work, an `--out` that cannot be written or would destroy data, as a slip for `--outcomes`."""
+    if out.is_dir():
+        raise SetupError(f"--out takes the name of a file, and {out} is a folder.")
+    if not out.parent.is_dir():
+        raise SetupError(f"Cannot write {out}: there is no folder {out.parent}.")
+    if not out.exists():
+        return
+    if any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise SetupError(f"--out would overwrite {out}, which this command reads. Name another file.")
+    if out.suffix.lower() in _DATA_SUFFIXES:
+        raise SetupError(f"--out would overwrite {out}, which looks like a table or a log. Did you mean --outcomes?")
 
 
 def export_if_asked() -> None:

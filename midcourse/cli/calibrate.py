@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from midcourse.cli._shared import console
-from midcourse.cli.evaluate import OutcomesOption, ScoresArgument, read_labelled, show
-from midcourse.errors import SetupError
+from midcourse import calibration
+from midcourse.cli._shared import OutcomesOption, check_out, console
+from midcourse.cli.evaluate import ScoresArgument, read_labelled, show
 
 
 def calibrate(
@@ -22,10 +22,7 @@ def calibrate(
     outcomes: OutcomesOption = None,
 ) -> None:
     """Fit a policy to labelled runs, within a budget for false halts."""
-    from midcourse import calibration
-
-    if out.exists() and any(table and table.exists() and out.samefile(table) for table in (scores, outcomes)):
-        raise SetupError(f"--out would overwrite the table {out}. Name another file.")
+    check_out(out, scores, outcomes)
     runs = read_labelled(scores, outcomes)
     policy = calibration.calibrate(
         runs, false_halts=false_halts, false_accepts=false_accepts, false_rejects=false_rejects, confidence=confidence

@@ -4,21 +4,18 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.table import Column, Table
 
+from midcourse import calibration
 from midcourse._text import clean
-from midcourse.cli._shared import console
+from midcourse.cli._shared import OutcomesOption, console
 from midcourse.policy import Policy
 from midcourse.tables import ScoredRun, read_table
 
-if TYPE_CHECKING:
-    from midcourse.calibration import Evaluation
-
 ScoresArgument = Annotated[Path, typer.Argument(help="A score table: CSV with run, step, score and success.")]
-OutcomesOption = Annotated[Path | None, typer.Option(help="A CSV of run and success, to label the runs from.")]
 
 _BASELINES = {"step_cap": "Best step cap", "floor": "Best fixed floor", "voc": "Best VOC alone"}
 
@@ -30,8 +27,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Replay a policy on labelled runs: the good runs it halts, and the waste it saves."""
-    from midcourse import calibration
-
     loaded = Policy.load(policy) if policy else Policy()
     result = calibration.evaluate(read_labelled(scores, outcomes), loaded)
     if as_json:
@@ -47,7 +42,7 @@ def read_labelled(scores: Path, outcomes: Path | None) -> list[ScoredRun]:
     return runs
 
 
-def show(result: "Evaluation") -> None:
+def show(result: "calibration.Evaluation") -> None:
     headers = (Column(header, justify="right") for header in ("False halts", "Failed steps saved"))
     table = Table(f"{result.good_runs:,} good and {result.failed_runs:,} failed runs", *headers, box=None)
     table.add_row("This policy", _share(result.false_halt_rate), _share(result.failed_steps_saved), style="bold")
@@ -59,7 +54,7 @@ def show(result: "Evaluation") -> None:
         out.print(f"\n{clean(warning)}", style="yellow", soft_wrap=True)
 
 
-def _details(result: "Evaluation") -> Iterator[str]:
+def _details(result: "calibration.Evaluation") -> Iterator[str]:
     if result.false_halt_interval:
         yield f"False halts: {' to '.join(map(_share, result.false_halt_interval))} (95% interval)"
     yield f"Failed runs halted: {_share(result.failed_runs_halted)}"

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from midcourse._text import clean
-from midcourse.cli._shared import console
-from midcourse.cli.evaluate import OutcomesOption
+from midcourse.cli._shared import OutcomesOption, check_out, console
 from midcourse.errors import SetupError
 from midcourse.policy import Policy
 from midcourse.tables import read_table
@@ -24,8 +23,7 @@ def report(
     """Write one page that shows each run's scores and decisions. It works offline."""
     from midcourse.report.page import render
 
-    if out.resolve() in [path.resolve() for path in (scores, policy, outcomes) if path]:
-        raise SetupError(f"--out would overwrite {out}, which the report is made from. Name another file.")
+    check_out(out, scores, policy, outcomes)
     if not (runs := read_table(scores, outcomes)):
         raise SetupError(f"{scores} has no runs yet.")
     page = render(runs, scores.name, Policy.load(policy) if policy else None, policy.name if policy else "")

@@ -1,5 +1,6 @@
 """`midcourse score`: from logged runs to a score table."""
 
+import logging
 import signal
 import threading
 from collections import Counter
@@ -41,6 +42,7 @@ def score(
     """Score every step of logged runs. Run it again to resume: no score is paid for twice."""
     if LOG_NAME.search(out.name) or (out.exists() and (not out.is_file() or out.resolve() == runs.resolve())):
         fail(f"--out takes the name of a CSV file, such as scores.csv, not {out}.")
+    logging.getLogger("midcourse").addHandler(logging.NullHandler())  # The tally already names each failure.
     records, judge, tally = read_runs(runs), Verifier(verifier, base_url=base_url), _Tally()
     with closing(ScoreCache(out.with_name(f"{out.name}.cache"))) as cache:
         scorer = Scorer(judge, cache, capture_content, tally.add_score)
@@ -55,8 +57,6 @@ def score(
         raise typer.Exit(_INTERRUPTED)
     if not tally.outcomes:
         fail(f"No run could be read from {runs}.")
-    if not tally.scored:
-        fail("The verifier gave no score at all.")
 
 
 class _Tally:
@@ -104,6 +104,8 @@ class _Tally:
             self.outcomes[rows[0].success] += 1
             self._bar.advance(self._task)
             yield rows
+        if self.causes and not self.scored:  # Raised here, before a table with no scores can replace a good one.
+            raise SetupError("The verifier gave no score at all, so nothing was written.")
 
     def add_score(self, score: Score, cached: bool) -> None:
         with self._lock:

@@ -58,9 +58,11 @@ def test_a_tables_text_stays_text_in_the_terminal(midcourse):
     ("command", "message"),
     [
         ("calibrate scores.csv", "needs at least 19 good runs"),
-        ("calibrate scores.csv --out ./scores.csv", "would overwrite the table"),
+        ("calibrate scores.csv --out ./scores.csv", "would overwrite scores.csv, which this command reads"),
+        ("calibrate scores.csv --out .", "is a folder"),
+        ("report later.csv --out scores.csv", "Did you mean --outcomes?"),
         ("calibrate absent.csv", "Cannot read absent.csv"),
-        ("calibrate scores.csv --false-halts 0.5 --out absent/policy.json", "absent/policy.json"),
+        ("calibrate scores.csv --false-halts 0.5 --out absent/policy.json", "there is no folder absent"),
         ("evaluate scores.csv --policy scores.csv", "Cannot load the policy scores.csv"),
     ],
 )

@@ -126,11 +126,13 @@ def test_a_failure_is_an_empty_cell_until_it_is_asked_again(server):
     assert "9 (7 from the cache)" in score(server).stdout
 
 
-@pytest.mark.parametrize(("status", "message"), [(401, "401"), (503, "all got no score")])
-def test_a_verifier_that_never_answers_stops_the_work_and_spares_the_table(server, folder, status, message):
+@pytest.mark.parametrize(
+    ("status", "runs", "message"), [(401, 100, "401"), (503, 100, "all got no score"), (503, 1, "no score at all")]
+)
+def test_a_verifier_that_never_answers_stops_the_work_and_spares_the_table(server, folder, status, runs, message):
     score(server)
     before = (folder / "scores.csv").read_bytes()
-    write(folder / "runs.jsonl", *(chat(f"run {number}") for number in range(100)))
+    write(folder / "runs.jsonl", *(chat(f"run {number}") for number in range(runs)))
     server.script(Fail(status))
     with pytest.raises(SetupError, match=message):
         score(server)

@@ -8,10 +8,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
-from midcourse import Gate, Policy, Recorder, SetupError
+from midcourse import Budget, Gate, Policy, Recorder, SetupError, Usage
 from midcourse.calibration import calibrate, evaluate
 from midcourse.cli import app
-from midcourse.tables import Row, append_rows
+from midcourse.report.runs import judge
+from midcourse.tables import Row, ScoredRun, append_rows
 from midcourse.telemetry import flush
 from midcourse.testing import ScriptedVerifier
 from tests.agents import LOOP, TASK, agent
@@ -157,6 +158,18 @@ def test_a_policy_replaces_recorded_decisions(open_report, tmp_path):
     expect(page.locator("#why")).to_contain_text("scored 0.90, and needs 0.95")
 
 
+@pytest.mark.parametrize(
+    ("policy", "verdict"),
+    [(Policy(), "halted"), (Policy(every=7), "halted"), (Policy(budget=Budget(requests=20)), "unverified")],
+)
+def test_the_replay_keeps_the_policys_schedule_and_budget_as_the_evaluation_does(policy, verdict):
+    rows = tuple(replace(row, usage=Usage(requests=1)) for row in curve("stalled", [0.1] * 99, 0.1))
+    run = ScoredRun("stalled", rows, success=False)
+    judged = judge(run, policy)
+    assert judged.verdict == verdict
+    assert (run.steps - (judged.halt or run.steps)) / run.steps == evaluate([run], policy).failed_steps_saved
+
+
 def test_a_thousand_runs_open_lazily_and_agree_with_the_evaluation(open_report, table, tmp_path):
     draw, rows = random.Random(0), []
     for number in range(1_000):
@@ -186,7 +199,6 @@ def test_a_thousand_runs_open_lazily_and_agree_with_the_evaluation(open_report, 
 
 
 def test_outcomes_are_joined_and_no_extra_is_needed(open_report, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "midcourse.calibration")
     monkeypatch.setitem(sys.modules, "sklearn", None)
     (tmp_path / "outcomes.csv").write_text("run,success\none,1\ntwo,0\n")
     page = open_report([*curve("one", [0.8], 0.9), *curve("two", [0.2], 0.1)], "--outcomes", tmp_path / "outcomes.csv")
@@ -201,3 +213,6 @@ def test_an_empty_table_and_an_overwrite_are_refused(table):
         write_report(table)
     with pytest.raises(SetupError, match="would overwrite"):
         write_report(table, "--out", table)
+    table.with_name("link.html").hardlink_to(table)
+    with pytest.raises(SetupError, match="would overwrite"):
+        write_report(table, "--out", table.with_name("link.html"))
