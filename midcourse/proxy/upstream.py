@@ -1,6 +1,7 @@
 """Calls to the one configured provider."""
 
 import json
+import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +11,8 @@ from starlette.types import Send
 
 from midcourse.errors import SetupError
 from midcourse.proxy.replies import HEADER_PREFIX, Json, ProxyError, RawHeaders, Reply, encode_events
+
+logger = logging.getLogger("midcourse.proxy")
 
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 # Many servers close an idle connection after five seconds, and a request that crosses with that is lost.
@@ -64,6 +67,8 @@ class Upstream:
                 if response.has_redirect_location:
                     # Passed on, it would send the client elsewhere with its prompt and token.
                     raise ProxyError(502, "The upstream answered with a redirect. Give --upstream its final address.")
+                if response.is_error:
+                    logger.warning("The upstream answered %s with %d.", call.path, response.status_code)
                 yield response
         except httpx2.RequestError as error:
             raise _failure(error) from error
@@ -74,6 +79,7 @@ class Upstream:
             async with self.open(call) as response:
                 return replace(head(response), content=await response.aread())
         except ProxyError as error:
+            logger.warning("%d %s", error.status, error)
             return error.reply()
 
 

@@ -71,7 +71,7 @@ def test_decisions_are_reported_and_not_applied(provider, proxy, sdk_agent):
 
 
 @pytest.mark.parametrize("options", [{}, {"steer": True, "best_of": 2}], ids=["observing", "steering"])
-def test_upstream_errors_pass_unchanged(provider, proxy, agent, options):
+def test_upstream_errors_pass_unchanged_and_are_logged(provider, proxy, agent, options, caplog):
     content = b'{"error": {"message": "Slow down.",  "type": "rate_limit_error"}}'
     provider.script = lambda seen: Response(content, 429, {"retry-after": "7"}, "application/json")
     client = agent(proxy(**options))
@@ -81,6 +81,8 @@ def test_upstream_errors_pass_unchanged(provider, proxy, agent, options):
     response = caught.value.response
     assert (response.status_code, response.content, response.headers["retry-after"]) == (429, content, "7")
     assert not any(name.startswith("midcourse") for name in response.headers)
+    assert "with 429." in caplog.text
+    assert "Slow down" not in caplog.text
 
 
 @pytest.mark.parametrize("steer", [False, True])
