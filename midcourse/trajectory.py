@@ -1,12 +1,14 @@
 """A run as a verifier sees it: a task, and the steps taken on it."""
 
+import copy
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from langchain_core.messages import AIMessage, BaseMessage, MessageLikeRepresentation, convert_to_messages
 
+from midcourse._bookmarks import Bookmarks
 from midcourse._text import digest
 
 FEEDBACK_SOURCE = "midcourse"
@@ -39,6 +41,7 @@ class Step:
     note: str = ""
     id: str = ""
     tokens: int = 0
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -82,13 +85,19 @@ class Trajectory:
         """Read LangChain messages or OpenAI dicts.
 
         The task is the user's latest request. With `request_id` it is that message, and whatever is said to the
-        agent after it becomes a note on a step. If that message is gone, the task is empty.
+        agent after it becomes a note on a step.
         """
         if isinstance(messages, str | bytes | Mapping):
             raise TypeError(f"Expected a list of messages, not {type(messages).__name__}.")
-        reader = _Reader(request_id)
-        for position, message in enumerate(messages):
-            reader.read(position, as_message(message))
+        thread = list(messages)
+        found = _bookmarks.take(thread)
+        start, reader = found if found and found[1].pinned == request_id else (0, _Reader(request_id))
+        # Nothing can change the steps before the model's latest turn, so the next reading may start there.
+        latest = next((at for at in reversed(range(start, len(thread))) if isinstance(thread[at], AIMessage)), None)
+        for position in range(start, len(thread)):
+            if position == latest:
+                _bookmarks.leave(thread, position, reader.fork())
+            reader.read(position, as_message(thread[position]))
         return reader.trajectory()
 
 
@@ -122,7 +131,7 @@ def _with_text_arguments(function: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 class _Reader:
-    """Folds messages into turns. It runs over the whole thread at every step, so it copies no text."""
+    """Folds messages into turns, without copying their text."""
 
     def __init__(self, request_id: str) -> None:
         self.pinned = request_id
@@ -134,6 +143,11 @@ class _Reader:
         self.steps: list[Step] = []
         self.calls: list[ToolCall] = []
         self.unanswered: list[tuple[str | None, int]] = []
+
+    def fork(self) -> Self:
+        other = copy.copy(self)
+        other.instructions, other.earlier, other.steps = [*self.instructions], [*self.earlier], [*self.steps]
+        return other
 
     def read(self, position: int, message: Any) -> None:
         content = message.content
@@ -147,6 +161,7 @@ class _Reader:
             if kind != "chat" and message.usage_metadata:
                 self.steps[-1].tokens = message.usage_metadata["total_tokens"]
         elif role == "tool":
+            text = text if isinstance(content, str) else "\n".join(filter(None, [text, *_attachments(message)]))
             self.read_result(getattr(message, "tool_call_id", None), text, images)
         elif role in _CONTEXT_ROLES:
             self.instructions.append(text)
@@ -157,7 +172,7 @@ class _Reader:
         self.calls, self.unanswered = [], []
         for call in calls:
             self.unanswered.append((call["id"], len(self.calls)))
-            self.calls.append(ToolCall(call["name"] or "", call["args"] or {}))
+            self.calls.append(ToolCall(call["name"] or "", "" if call["args"] is None else call["args"]))
         self.steps.append(Step(text, self.calls, (), "", step_id))
 
     def read_result(self, call_id: str | None, text: str, images: Sequence[str]) -> None:
@@ -208,6 +223,9 @@ class _Reader:
         )
 
 
+_bookmarks = Bookmarks[_Reader]()
+
+
 def _images(message: BaseMessage) -> list[str]:
     blocks = [block for block in message.content_blocks if block["type"] == "image"]
     return [
@@ -215,3 +233,17 @@ def _images(message: BaseMessage) -> list[str]:
         for block in blocks
         if "url" in block or "base64" in block
     ]
+
+
+def _attachments(message: BaseMessage) -> Iterator[str]:
+    """A result's blocks that are neither text nor images. Left out, a result that changes would look like a loop."""
+    blocks: Sequence[Any] = message.content_blocks
+    for block in blocks:
+        if block["type"] in ("text", "image"):
+            continue
+        if "base64" in block:
+            yield f"[{block['type']} {digest(str(block['base64']))}]"
+        else:
+            # An id may be made up afresh at each reading.
+            content = block.get("value") or {key: value for key, value in block.items() if key != "id"}
+            yield json.dumps(content, ensure_ascii=False, default=str)

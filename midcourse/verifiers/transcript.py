@@ -6,11 +6,13 @@ window, most steps are condensed at once, and it then grows undisturbed until th
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from midcourse._text import clean, clip
 from midcourse.trajectory import Step, ToolCall, Trajectory
+
+T = TypeVar("T")
 
 VERSION = 1
 DEFAULT_WINDOW = 36_000
@@ -30,7 +32,6 @@ _SHORTEST_CLIP = 60
 _SECTION_CHARS = 120
 _IMAGE_LABEL_CHARS = 30
 _EXCERPT_CHARS = 100
-_REMEMBERED_RESULTS = 50_000
 _PLAIN_BYTES = b"\t\n" + bytes(range(32, 127))
 
 # Answer templates, and the tokens with which chat templates open and close a turn. Other markup is left as it is.
@@ -93,14 +94,39 @@ def _context(trajectory: Trajectory, room: int) -> str:
 def _steps(steps: Sequence[Step], room: int, ceiling: int) -> list[str]:
     for_condensed = room // 6
     first = _first_whole(list(map(_most_chars, steps)), room, for_condensed)
-    condensed = [_condense(steps[:first], for_condensed)] if first else []
-    texts = [_write(_sections(step, number), ceiling) for number, step in enumerate(steps[first:], first + 1)]
+    condensed = [_condensed(steps[:first], for_condensed)] if first else []
+    texts = [_whole(step, number, ceiling) for number, step in enumerate(steps[first:], first + 1)]
     left = ceiling - sum(map(len, condensed))
     if sum(map(len, texts)) > left:
         latest = _fit(_sections(steps[-1], len(steps)), left - min(sum(map(len, texts[:-1])), left // 3))
         before = [_fit(_sections(steps[-2], len(steps) - 1), left - len(latest))] if len(texts) > 1 else []
         texts = [*before, latest]
     return [text for text in (*condensed, *texts) if text]
+
+
+def _kept(work: Callable[..., T]) -> Callable[..., T]:
+    """Each reading of a thread shares its old steps with the last, so what is worked out from a step is kept on it."""
+
+    def remembered(step: Step, *args: int) -> Any:
+        try:
+            return step._memo[work, args]
+        except KeyError:
+            return step._memo.setdefault((work, args), work(step, *args))
+
+    return remembered
+
+
+@_kept
+def _whole(step: Step, number: int, limit: int) -> str:
+    return _write(_sections(step, number), limit)
+
+
+def _condensed(steps: Sequence[Step], room: int) -> str:
+    """Kept on the last of the steps, with the others, since another run may reach that step by other ones."""
+    before, text = steps[-1]._memo.get(room, (None, ""))
+    if before != steps[:-1]:
+        before, text = steps[-1]._memo[room] = steps[:-1], _condense(steps, room)
+    return str(text)
 
 
 def _first_whole(sizes: Sequence[int], room: int, for_condensed: int) -> int:
@@ -115,6 +141,7 @@ def _first_whole(sizes: Sequence[int], room: int, for_condensed: int) -> int:
     return first
 
 
+@_kept
 def _most_chars(step: Step) -> int:
     """A bound on a step's written length, markers included, at a fraction of the cost of writing it."""
     size = 25 + 30 * (bool(step.note) + bool(step.images))
@@ -193,7 +220,7 @@ def _fit(sections: Sequence[_Section], room: int) -> str:
 
 def _condense(steps: Sequence[Step], room: int) -> str:
     """A line a step, for as many steps as fit."""
-    failed = {index: call for index, step in enumerate(steps) for call in step.calls if _error_at(call.result) >= 0}
+    failed = {index: call for index, call in enumerate(map(_failed_call, steps)) if call}
     header = f"[steps 1-{len(steps)}, condensed; {len(failed)} with signs of an error]\n"
     lines: dict[int, str] = {}
     room -= len(header)
@@ -231,18 +258,12 @@ def _excerpt(text: str, width: int) -> str:
     return words if len(words) <= width else words[:width] + "…"
 
 
-_searched: dict[int, int] = {}
+@_kept
+def _failed_call(step: Step) -> ToolCall | None:
+    return next((call for call in reversed(step.calls) if _error_at(call.result) >= 0), None)
 
 
 def _error_at(result: str | None) -> int:
-    """Where the first sign of an error ends in a clipped result, or -1.
-
-    Each step asks again about every old result, so the answers are kept: by hash, which keeps no run's text alive.
-    """
-    at = _searched.get(hash(result))
-    if at is None:
-        if len(_searched) >= _REMEMBERED_RESULTS:
-            _searched.clear()
-        match = _ERROR.search(clip(result or "", RESULT_CLIP).lower())
-        at = _searched[hash(result)] = match.end() if match else -1
-    return at
+    """Where the first sign of an error ends in a clipped result, or -1."""
+    match = _ERROR.search(clip(result or "", RESULT_CLIP).lower())
+    return match.end() if match else -1

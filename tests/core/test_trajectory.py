@@ -60,3 +60,22 @@ def test_content_blocks_give_their_text_and_images_but_not_their_reasoning():
 def test_what_is_not_a_list_of_messages_is_refused(wrong):
     with pytest.raises(TypeError, match="list of messages"):
         Trajectory.from_messages(wrong)
+
+
+def test_a_thread_read_again_gives_the_same_as_a_fresh_copy_whatever_was_edited():
+    thread = [HumanMessage("Go.", id="go")]
+    for number in range(40):
+        thread += [
+            AIMessage("", tool_calls=[{"name": "run", "args": {}, "id": "a"}]),
+            ToolMessage("ok", tool_call_id="a"),
+        ]
+        if number % 7 == 3:
+            thread[2] = ToolMessage(f"edited {number}", tool_call_id="a")
+        if number % 5 == 4:
+            thread.append(HumanMessage("Hurry."))
+        if number % 11 == 10:
+            del thread[3:5]
+        for request_id in ["go"] * 2 + [""] * (number % 3):
+            copies = [message.model_copy() for message in thread]
+            fresh = Trajectory.from_messages(copies, request_id=request_id)
+            assert Trajectory.from_messages(thread, request_id=request_id) == fresh

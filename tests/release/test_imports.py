@@ -7,7 +7,7 @@ import midcourse
 
 PACKAGE = Path(midcourse.__file__).parent
 LAYERS = [
-    {"_plans", "_settings", "_text", "errors", "records"},
+    {"_bookmarks", "_plans", "_settings", "_text", "errors", "records"},
     {"ledger", "tables", "trajectory"},
     {"monitors"},
     {"events", "policy", "verifiers"},
