@@ -7,14 +7,18 @@ way to get the result. `run` takes the first and `arun` the second. Plans compos
 import asyncio
 import contextvars
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_SPARE_THREADS = 8
 
 
 class Wait(NamedTuple):
@@ -113,7 +117,7 @@ def within(seconds: float, plan: Plan[T]) -> Plan[T]:
 
 
 def _spawn(work: Callable[[], T]) -> Future[T]:
-    """A daemon thread, not a pool: work that was given up on must not hold a slot or delay the exit."""
+    """Not an executor: work that was given up on must not hold a slot or delay the exit."""
     future: Future[T] = Future()
 
     def settle() -> None:
@@ -122,5 +126,23 @@ def _spawn(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(settle,), daemon=True).start()
+    try:
+        inbox = _idle_threads.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), name="midcourse", daemon=True).start()
+    inbox.put(partial(contextvars.copy_context().run, settle))
     return future
+
+
+def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    """A few threads stay for more work, because starting one costs as much as reading a run."""
+    inbox.get()()
+    while len(_idle_threads) < _SPARE_THREADS:
+        _idle_threads.append(inbox)
+        inbox.get()()
+
+
+_idle_threads: list[SimpleQueue[Callable[[], None]]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_threads.clear)
