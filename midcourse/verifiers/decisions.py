@@ -21,7 +21,7 @@ from midcourse.verifiers.base import BaseVerifier, Question
 from midcourse.verifiers.criteria import Criteria, as_criteria, weighted_mean
 from midcourse.verifiers.endpoint import Endpoint, Prompt
 from midcourse.verifiers.faults import NoScoreError
-from midcourse.verifiers.local_prompt import cite
+from midcourse.verifiers.local.prompt import cite
 from midcourse.verifiers.settings import Limits
 
 _SUSPECT_STEPS = 12

@@ -14,9 +14,8 @@ from huggingface_hub import constants
 from safetensors.numpy import save_file
 
 from midcourse import Scoring, SetupError, Trajectory, Verifier
-from midcourse.verifiers import local_convert
-from midcourse.verifiers.local import DEFAULT_SOURCE, LocalVerifier
-from midcourse.verifiers.local_convert import TOKENIZER, converted
+from midcourse.verifiers.local import DEFAULT_SOURCE, LocalVerifier, convert
+from midcourse.verifiers.local.convert import TOKENIZER, converted
 
 RUN = Trajectory.from_steps("Add 2 and 2.", [("add", "4")])
 WIDTH, VOCABULARY = 8, 32_128
@@ -30,7 +29,7 @@ def tokenizer():
 @pytest.fixture
 def cache(tmp_path, monkeypatch, tokenizer):
     (folder := tmp_path / "cache").mkdir()
-    monkeypatch.setattr(local_convert, "cached_assets_path", lambda *names: folder)
+    monkeypatch.setattr(convert, "cached_assets_path", lambda *names: folder)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "downloads"))
     return folder
 

@@ -14,8 +14,8 @@ from midcourse._plans import run
 from midcourse.trajectory import Step, ToolCall
 from midcourse.verifiers.base import Question, assess
 from midcourse.verifiers.local import DEFAULT_SOURCE, LocalVerifier
-from midcourse.verifiers.local_model import load
-from midcourse.verifiers.local_prompt import WINDOW, run_prompt
+from midcourse.verifiers.local.model import load
+from midcourse.verifiers.local.prompt import WINDOW, run_prompt
 
 
 def deployment(*results, answer="It is deployed."):

@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceProcessor
 
 from midcourse.errors import SetupError
 from midcourse.records import Usage
-from midcourse.verifiers.local_convert import TOKENIZER, converted
+from midcourse.verifiers.local.convert import TOKENIZER, converted
 
 _END = "</s>"
 _LONGEST_REPLY = 8

@@ -11,13 +11,13 @@ from midcourse._text import digest
 from midcourse.errors import SetupError
 from midcourse.records import Score, Usage
 from midcourse.trajectory import Trajectory
-from midcourse.verifiers import local_prompt
 from midcourse.verifiers.base import BaseVerifier, Question
 from midcourse.verifiers.criteria import Criteria, as_criteria, weighted_mean
+from midcourse.verifiers.local.prompt import VERSION, call_prompt, cite, run_prompt
 from midcourse.verifiers.settings import Scoring
 
 if TYPE_CHECKING:
-    from midcourse.verifiers.local_model import LocalModel
+    from midcourse.verifiers.local.model import LocalModel
 
 DEFAULT_SOURCE = "google/flan-t5-base"
 
@@ -69,7 +69,7 @@ class LocalVerifier(BaseVerifier):
 
     @property
     def fingerprint(self) -> str:
-        return f"local:{digest(repr((self._source, self._criteria, self._method, local_prompt.VERSION)))}"
+        return f"local:{digest(repr((self._source, self._criteria, self._method, VERSION)))}"
 
     def _assess(self, trajectory: Trajectory, question: Question) -> Plan[Score]:
         try:
@@ -81,7 +81,7 @@ class LocalVerifier(BaseVerifier):
             return Score(None, cause="timeout", detail="The model did not answer before the deadline.")
 
     def _load(self) -> "LocalModel":
-        from midcourse.verifiers.local_model import load
+        from midcourse.verifiers.local.model import load
 
         return load(self._source)
 
@@ -113,7 +113,7 @@ class LocalVerifier(BaseVerifier):
     def _read(self, model: "LocalModel", trajectory: Trajectory, criterion: str | None = None) -> Score:
         asked = f"Based on the last result, is this true? {criterion}" if criterion else _TASK_SUCCEEDED
         reply_form = _RATING if self._method == "confidence" else _YES_OR_NO
-        prompt = local_prompt.run_prompt(trajectory, f"{asked} {reply_form}", model.tokenize)
+        prompt = run_prompt(trajectory, f"{asked} {reply_form}", model.tokenize)
         if self._method == "confidence":
             reply, usage = model.reply(prompt)
             if reply not in _RATINGS:
@@ -135,9 +135,9 @@ def _locate_failure(model: "LocalModel", trajectory: Trajectory) -> tuple[str, U
         return "No tool result backs the answer, and by itself it does not seem to meet the task.", spent
     asked = f"{_CALL_SUCCEEDED} {_YES_OR_NO}"
     for number, suspect in reversed(calls[-_SUSPECT_CALLS:]):
-        yes, no, usage = model.yes_or_no(local_prompt.call_prompt(suspect, asked, model.tokenize))
+        yes, no, usage = model.yes_or_no(call_prompt(suspect, asked, model.tokenize))
         spent += usage
         if no > yes:
-            return f"Step {number} seems to have failed: {local_prompt.cite(suspect)}", spent
+            return f"Step {number} seems to have failed: {cite(suspect)}", spent
     number, last = calls[-1]
-    return f"Step {number} does not show that the task is done: {local_prompt.cite(last)}", spent
+    return f"Step {number} does not show that the task is done: {cite(last)}", spent
