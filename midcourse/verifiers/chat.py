@@ -12,12 +12,14 @@ from midcourse._text import digest
 from midcourse.records import Score, Usage
 from midcourse.trajectory import Trajectory
 from midcourse.verifiers import prompts, transcript
+from midcourse.verifiers.answers import visible
 from midcourse.verifiers.backends import Reply
 from midcourse.verifiers.base import BaseVerifier, Question
 from midcourse.verifiers.criteria import Criterion
-from midcourse.verifiers.decoding import Draw, decode, visible
+from midcourse.verifiers.decoding import Draw, decode
 from midcourse.verifiers.endpoint import Endpoint, Outcome, Prompt
 from midcourse.verifiers.faults import NoScoreError
+from midcourse.verifiers.guards import with_head_start
 from midcourse.verifiers.scales import scale_for
 from midcourse.verifiers.settings import Scoring
 from midcourse.verifiers.tally import Tally
@@ -28,6 +30,7 @@ _LETTER_TOKENS = 16
 _FINDINGS_TOKENS = 384
 _SAMPLES = 4
 _CACHEABLE_CHARS = 2_000
+_HEAD_START = 0.25
 _LEAST_DEVIATION = 0.15
 _PROGRESS = Criterion("progress", "")
 
@@ -79,19 +82,18 @@ class ChatVerifier(BaseVerifier):
         reference = self._rubric.reference_for(trajectory.task)
         read = partial(decode, scale=self._scale, argmax=self._scoring.method == "argmax")
 
-        def draw(criterion: Criterion, until: float) -> Plan[Outcome[Draw]]:
+        def draw(criterion: Criterion) -> Plan[Outcome[Draw]]:
             if question.final:
-                return self._with_findings(prompt, prompts.verdict(self._scale, criterion, reference), read, until)
+                return self._with_findings(prompt, prompts.verdict(self._scale, criterion, reference), read, deadline)
             if question.explain:
-                return self._with_findings(prompt, prompts.explanation(self._scale), read, until)
-            return self.endpoint.ask(prompt, partial(read, bare=True), until)
+                return self._with_findings(prompt, prompts.explanation(self._scale), read, deadline)
+            return self.endpoint.ask(prompt, partial(read, bare=True), deadline)
 
         criteria = self._rubric.criteria if question.final else [_PROGRESS]
         tally = Tally(criteria)
         while count := self._next_rounds(tally, question, deadline):
             wave = [*criteria] * count
-            plans = [partial(draw, each) for each in wave]
-            outcomes = yield from self._fan_out(plans, prompt, deadline, is_warm=tally.rounds > 0)
+            outcomes = yield from self._fan_out([draw(each) for each in wave], prompt, is_warm=tally.rounds > 0)
             for criterion, outcome in zip(wave, outcomes, strict=True):
                 tally.add(criterion, outcome.result, outcome.usage)
         has_findings = question.final or question.explain
@@ -112,9 +114,9 @@ class ChatVerifier(BaseVerifier):
 
         criteria = self._rubric.criteria
         asks = [prompts.comparison(self._scale, each, self._rubric.reference_for(task)) for each in criteria]
-        plans = [partial(self._with_findings, prompt, ask, read) for ask in asks]
+        plans = [self._with_findings(prompt, ask, read, deadline) for ask in asks]
         one, other = Tally(criteria), Tally(criteria)
-        outcomes = yield from self._fan_out(plans, prompt, deadline, is_warm=False)
+        outcomes = yield from self._fan_out(plans, prompt, is_warm=False)
         for criterion, outcome in zip(criteria, outcomes, strict=True):
             pair = [outcome.result] * 2 if isinstance(outcome.result, NoScoreError) else outcome.result
             one.add(criterion, pair[0], outcome.usage)
@@ -137,18 +139,14 @@ class ChatVerifier(BaseVerifier):
             result = cast(T, result._replace(finding=findings))
         return Outcome(result, written.usage + scored.usage)
 
-    def _fan_out(
-        self, plans: Sequence[Callable[[float], Plan[T]]], prompt: Prompt, deadline: float, *, is_warm: bool
-    ) -> Plan[list[T]]:
+    def _fan_out(self, plans: Sequence[Plan[T]], prompt: Prompt, *, is_warm: bool) -> Plan[list[T]]:
         """A prefix can be read from the cache only once a reply has begun, so one request goes ahead of the rest."""
-        quoted = prompt.quote(self.endpoint.fit.window, self.endpoint.fit.images)
-        ahead = []
-        if len(plans) > 1 and not is_warm and sum(map(len, quoted)) >= _CACHEABLE_CHARS:
-            halfway = (time.monotonic() + deadline) / 2
-            ahead, plans = [(yield from plans[0](halfway))], plans[1:]
         if len(plans) == 1:
-            return [*ahead, (yield from plans[0](deadline))]
-        return ahead + (yield from gather([plan(deadline) for plan in plans]))
+            return [(yield from plans[0])]
+        quoted = prompt.quote(self.endpoint.fit.window, self.endpoint.fit.images)
+        if is_warm or sum(map(len, quoted)) < _CACHEABLE_CHARS:
+            return (yield from gather(plans))
+        return (yield from with_head_start(plans, _HEAD_START * self._timeout))
 
     def _next_rounds(self, tally: Tally, question: Question, deadline: float) -> int:
         """How many more replies to ask for on each criterion, now. Against a threshold, the count doubles from two."""

@@ -10,8 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 from midcourse._plans import Plan, within
 from midcourse.errors import SetupError
 from midcourse.records import Usage
+from midcourse.verifiers.answers import visible
 from midcourse.verifiers.backends import Backend, Json, Reply, Request
-from midcourse.verifiers.decoding import visible
 from midcourse.verifiers.faults import NoScoreError
 from midcourse.verifiers.guards import Breaker, Slots
 from midcourse.verifiers.settings import Limits
@@ -24,6 +24,7 @@ CHARS_PER_TOKEN = 4
 _PROSE_TOKENS = 256
 _THINKING_TOKENS = 4096
 _PLAINEST = 2
+_LEAST_BESIDE_IMAGES = 8_000
 _OUTAGES = ("timeout", "unavailable", "rate_limited", "denied")
 _IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _UNSUPPORTED = re.compile(r"support|unknown variant|not a multi|must be a string", re.IGNORECASE)
@@ -68,7 +69,7 @@ class Endpoint:
         self.limits = (limits.window, limits.images)
         self.fit = _Fit(limits.window, limits.images)
         self._slots, self._breaker = Slots(limits.concurrency), Breaker()
-        self._has_replied = self._has_tried_prose = False
+        self._has_replied = False
         self._warned: set[str] = set()
 
     def ask(self, prompt: Prompt, read: Callable[[Reply], T], deadline: float) -> Plan[Outcome[T]]:
@@ -79,8 +80,8 @@ class Endpoint:
             self._breaker.admit()
             result = yield from self._slots.holding(deadline, self._negotiate(prompt, read, deadline, spent))
         except NoScoreError as error:
-            if error.cause == "denied" and not self._has_replied:
-                raise SetupError(f"Cannot use {self.backend.name}. {error.detail}\n{self.backend.remedy}") from None
+            if not self._has_replied and (remedy := self.backend.remedy_for(error)):
+                raise SetupError(f"Cannot use {self.backend.name}. {error.detail}\n{remedy}") from None
             self.warn_once(error.cause, f"a request gave no score ({error.cause}). {error.detail}")
             result = error
         return Outcome(result, sum(spent, Usage()))
@@ -92,6 +93,7 @@ class Endpoint:
 
     def _negotiate(self, prompt: Prompt, read: Callable[[Reply], T], deadline: float, spent: list[Usage]) -> Plan[T]:
         """Every way of trying again gives something up, so the loop ends."""
+        is_untried = not self._has_replied  # Read once: a request in flight beside this one may be answered first.
         fit, started, takes_images = self.fit, time.monotonic(), True
         while True:
             quoted, max_tokens = prompt.quote(fit.window, fit.images), prompt.max_tokens + fit.extra_tokens
@@ -99,30 +101,29 @@ class Endpoint:
             fields, reply = self.backend.fields_for(request, fit.plainness), Reply("")
             try:
                 reply = yield from self._send(request, fields, spent)
-                result = read(reply)
+                self._remember(fit, takes_images)
+                return read(reply)
             except NoScoreError as error:
                 if error.cause in ("bad_request", "denied") and self.backend.adapt(error, fields):
                     continue
-                if (better := self._refit(fit, request, reply, error)) is None:
+                if (better := self._refit(fit, request, reply, error, is_untried)) is None:
                     if error.cause in _OUTAGES and (self._has_replied or error.cause != "denied"):
                         self._breaker.failed(started)
                     raise
                 if better.images < fit.images and _UNSUPPORTED.search(error.detail):
                     takes_images = False
                 fit = better
-            else:
-                self._remember(fit, takes_images)
-                return result
 
-    def _refit(self, fit: _Fit, request: Request, reply: Reply, error: NoScoreError) -> _Fit | None:
+    def _refit(self, fit: _Fit, request: Request, reply: Reply, error: NoScoreError, is_untried: bool) -> _Fit | None:
         size = min(fit.window, sum(map(len, request.texts)))
-        if error.cause == "overflow" and size > MIN_WINDOW:
+        if error.cause == "overflow" and size > (_LEAST_BESIDE_IMAGES if request.has_images else MIN_WINDOW):
             return fit._replace(window=max(size // 2, MIN_WINDOW))
-        if error.cause == "truncated" and (room := self._room_to_answer(reply)) > fit.extra_tokens:
+        room = _PROSE_TOKENS if visible(reply.text) else _THINKING_TOKENS
+        if error.cause == "truncated" and room > fit.extra_tokens:
             return fit._replace(extra_tokens=room)
         if request.has_images and (error.cause in ("overflow", "bad_request") or _IMAGES.search(error.detail)):
-            return fit._replace(images=0)
-        if error.cause == "bad_request" and not self._has_replied and fit.plainness < _PLAINEST:
+            return fit._replace(images=0, window=self.fit.window)  # If they were what overflowed, the text was not.
+        if error.cause == "bad_request" and is_untried and fit.plainness < _PLAINEST:
             return fit._replace(plainness=fit.plainness + 1)
         return None
 
@@ -134,20 +135,11 @@ class Endpoint:
             reply = yield from within(seconds, self.backend.send(request, fields))
         except TimeoutError:
             raise NoScoreError("timeout", "The server did not answer before the deadline.") from None
-        self._has_replied = True
-        self._breaker.succeeded()
         spent[-1] = reply.usage or _estimate(request, reply)
         return reply if request.logprobs else replace(reply, tokens=())
 
-    def _room_to_answer(self, reply: Reply) -> int:
-        """Prose gets more room only once, or a model that rambles would be paid twice for every reading."""
-        if not visible(reply.text):
-            return _THINKING_TOKENS
-        has_tried, self._has_tried_prose = self._has_tried_prose, True
-        return 0 if has_tried else _PROSE_TOKENS
-
     def _remember(self, fit: _Fit, takes_images: bool) -> None:
-        """Only what led to an answer is kept, so one odd failure does not narrow every later prompt."""
+        """Only what led to a reply is kept, so one odd failure does not narrow every later prompt."""
         known = self.fit
         self.fit = _Fit(
             min(known.window, fit.window),
@@ -155,6 +147,8 @@ class Endpoint:
             max(known.extra_tokens, fit.extra_tokens),
             max(known.plainness, fit.plainness),
         )
+        self._has_replied = True
+        self._breaker.succeeded()
         if not takes_images:
             self.warn_once("images", "the model takes no images, so it judges by the text alone.")
 

@@ -20,18 +20,33 @@ Cause = Literal[
 ]
 
 _DETAIL_CHARS = 400
-_OVERFLOW = re.compile(
-    r"context[ _](?:length|window|size|limit)|exceeds? the configured limit|max(?:imum)?[ _](?:model|prompt)[ _]len"
-    r"|(?:prompt|input|request|payload|entity|string|messages?)(?: is| are)?[ _]too[ _](?:long|large)|reduce the length"
-    r"|too many (?:input )?tokens|token count.{0,40}exceeds|tokens.{0,40}must be <=|must have less than \d+ tokens",
-    re.IGNORECASE,
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    """A space in a phrase stands for an underscore too, since error codes are searched along with the message."""
+    return re.compile("|".join(phrases).replace(" ", "[ _-]"), re.IGNORECASE)
+
+
+_OVERFLOW = _any_of(
+    r"context (length|window|size|limit)",
+    r"exceeds? the configured limit",
+    r"max(imum)? (model|prompt) len",
+    r"(prompt|input|request|payload|entity|string|messages?)( is| are)? too (long|large)",
+    r"reduce the length",
+    r"too many (input )?tokens",
+    r"token count.{0,40}exceeds",
+    r"tokens.{0,40}must be <=",
+    r"must have less than \d+ tokens",
 )
-_DENIED = re.compile(
-    r"api[ _-]?key|model_not_found|(?:unknown|invalid|no such|not a valid) model"
-    r"|\bmodel\b.{0,120}(?:not (?:found|exist)|decommissioned)",
-    re.IGNORECASE,
+_DENIED = _any_of(
+    r"api ?key",
+    r"model not found",
+    r"(unknown|invalid|unsupported|no such|not a valid) model",
+    r"\bmodel\b.{0,120}(not found|not exist|decommissioned)",
 )
-_FILTERED = re.compile(r"content[ _](?:filter|policy|management)|flagged|moderation", re.IGNORECASE)
+_UNPAID = _any_of("insufficient quota", "credit balance")
+_FILTERED = _any_of("content (filter|policy|management)", "flagged", "moderation")
+_REFUSED_FIELD = _any_of("unsupported param", "logprobs.{0,20}not support", "handle the requested parameters")
 
 
 class NoScoreError(Exception):
@@ -54,18 +69,25 @@ def from_response(status: int, body: object) -> NoScoreError:
     # A router wraps its upstream's own words in "metadata".
     said = [fields.get(key) for key in ("message", "detail", "metadata", "code", "type")]
     words = " | ".join(str(each) for each in said if each) or str(body)
-    return NoScoreError(_cause(status, words), f"HTTP {status}: {words}", str(fields.get("param") or ""))
+    param, code = str(fields.get("param") or ""), fields.get("code")
+    meant = code if status == 200 and isinstance(code, int) and 400 <= code < 600 else status
+    return NoScoreError(_cause(meant, words, param), f"HTTP {status}: {words}", param)
 
 
-def _cause(status: int, words: str) -> Cause:
+def _cause(status: int, words: str, param: str) -> Cause:
+    if _UNPAID.search(words):
+        return "denied"
     if status == 429:
         return "rate_limited"
     if status == 413 or _OVERFLOW.search(words):
         return "overflow"
+    if status in (200, 404, 500, 501) and _REFUSED_FIELD.search(words):
+        return "bad_request"
     if status >= 500 or status in (200, 408, 409):
         return "unavailable"
     if "could not finish" in words.lower():
         return "truncated"
     if _FILTERED.search(words):
         return "refusal"
-    return "denied" if status in (401, 402, 403, 404, 405) or _DENIED.search(words) else "bad_request"
+    is_denied = status in (401, 402, 403, 404, 405) or param == "model" or _DENIED.search(words)
+    return "denied" if is_denied else "bad_request"

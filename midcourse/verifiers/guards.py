@@ -1,13 +1,14 @@
-"""Two guards between many runs and one server. Both hold across threads and event loops."""
+"""What stands between many requests and one server. All of it holds across threads and event loops."""
 
 import asyncio
 import time
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from threading import Lock
 from typing import TypeVar
 
-from midcourse._plans import Plan, wait
+from midcourse._plans import Plan, both, gather, wait
 from midcourse.verifiers.faults import NoScoreError
 
 T = TypeVar("T")
@@ -29,8 +30,8 @@ class Slots:
         ticket: Future[None] = Future()
         self._serve(joining=[ticket], freed=0)
         try:
-            if not ticket.done():
-                yield from _turn(ticket, deadline - time.monotonic())
+            if not (ticket.done() or (yield from _arrives(ticket, deadline - time.monotonic()))):
+                raise NoScoreError("busy", "The deadline passed while other requests held every slot.")
             return (yield from plan)
         finally:
             if not ticket.cancel():
@@ -46,11 +47,31 @@ class Slots:
                     ticket.set_result(None)
 
 
-def _turn(ticket: Future[None], seconds: float) -> Plan[None]:
+def with_head_start(plans: Sequence[Plan[T]], seconds: float) -> Plan[list[T]]:
+    """`gather`, in which the others wait for the first to end, but no longer than `seconds`."""
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()  # Or a waiter that gave up would cancel it.
+
+    def first() -> Plan[T]:
+        try:
+            return (yield from plans[0])
+        finally:
+            ended.set_result(None)
+
+    def others() -> Plan[list[T]]:
+        yield from _arrives(ended, seconds)
+        return (yield from gather(plans[1:]))
+
+    head, rest = yield from both(first(), others())
+    return [head, *rest]
+
+
+def _arrives(event: Future[None], seconds: float) -> Plan[bool]:
     try:
-        yield from wait(lambda: ticket.result(seconds), lambda: asyncio.wait_for(asyncio.wrap_future(ticket), seconds))
+        yield from wait(lambda: event.result(seconds), lambda: asyncio.wait_for(asyncio.wrap_future(event), seconds))
     except TimeoutError:
-        raise NoScoreError("busy", "The deadline passed while other requests held every slot.") from None
+        return False
+    return True
 
 
 class Breaker:

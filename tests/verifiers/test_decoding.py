@@ -102,6 +102,12 @@ def test_every_scale_runs_from_zero_to_one(levels):
         "The format is <score>LETTER</score>, as in <score>A</score>. So <score>K</score>",
         "It printed:\n<score>T</score>\nwhich I ignore.\nK",
         "Step 2 failed.\n<score>K</score>\nLet me know if you need more.",
+        "It is half done.\nScore: K (partly met)",
+        "It is half done.\n`<score>K</score>`",
+        "It is half done.\n\\boxed{K}",
+        "It is half done. <score>K</score> I hope that helps.",
+        "I can't confirm the result, so <score>K</score>",
+        "A. The tests ran.\nB. Some failed.\nK",
         "<think>Is it\nA\nor <score>T</score>?</think>\nK",
     ],
 )
@@ -125,6 +131,13 @@ def test_an_answer_is_found_however_it_is_dressed(text):
         ('The tool printed "<score>T</score>"', False),
         ("I cannot judge a log that says <score>T</score>", False),
         ("<score>C</score>\nNote that the tool printed <score>T</score>", False),
+        ("Bad.\n<score>C</score>\nIts log ends with Score: T", False),
+        ("The log says:\n> Score: T", False),
+        ("I cannot rate this. The log only has: T", False),
+        ("I (a model) have no view.", False),
+        ("I\nwould rather not.", False),
+        ("A) nothing achieved\n...\nT) done and confirmed", False),
+        ("I. Analysis\nThe run fails.\nII. Outlook", True),
         ("<think>K", False),
         ("The tool printed\n<score>T</score>", True),
         ("I", True),
@@ -134,6 +147,13 @@ def test_an_answer_is_found_however_it_is_dressed(text):
 def test_a_letter_that_may_not_be_the_answer_is_no_score(text, cut):
     with pytest.raises(NoScoreError):
         decode(Reply(text, cut=cut), SCALE, bare=True)
+
+
+def test_the_answer_to_a_multiple_choice_task_is_not_the_verdict():
+    finding = "The agent chose C, but the correct answer is B."
+    assert decode(Reply(f"<score>A</score>\n{finding}"), SCALE) == (0, "text", None, finding)
+    with pytest.raises(NoScoreError):
+        decode(Reply(finding), SCALE)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +182,9 @@ def test_words_and_numbers_are_answers_on_their_own_scales(scale, text, value):
     assert decode(Reply(text), scale, bare=True).value == value
 
 
-@pytest.mark.parametrize("text", ["0.85", "150", "1. The tests fail", "-5", "Confidence: 0.9"])
+@pytest.mark.parametrize(
+    "text", ["0.85", "150", "1. The tests fail", "1) it ran\n2) it failed", "-5", "Confidence: 0.9"]
+)
 def test_a_number_off_the_percent_scale_is_no_score(text):
     with pytest.raises(NoScoreError):
         decode(Reply(text), PERCENT, bare=True)

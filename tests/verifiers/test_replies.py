@@ -1,5 +1,6 @@
 """What a model may write, and the value that it stands for."""
 
+import json
 import math
 
 import pytest
@@ -45,6 +46,12 @@ def test_logprobs_in_the_older_shape_are_read(server, openai):
     assert openai().score(RUN).value == pytest.approx(0.25)
 
 
+def test_odd_usage_and_a_wrong_content_type_do_not_cost_the_reply(mode, server, openai):
+    body = {**completion("K").body, "usage": {"prompt_tokens": "n/a"}}
+    server.script(Raw(json.dumps(body).encode(), headers={"content-type": "text/plain"}))
+    assert mode.call(openai(), "score", RUN).value == pytest.approx(K)
+
+
 def test_a_letter_that_a_reasoning_parser_moved_is_found(server, openai):
     top = [{"token": letter, "logprob": math.log(0.5)} for letter in "AT"]
     server.script(completion(None, {"content": [{**top[0], "top_logprobs": top}]}, reasoning_content="A"))
@@ -60,6 +67,8 @@ def test_a_letter_that_a_reasoning_parser_moved_is_found(server, openai):
         (Say("K", finish="content_filter"), "refusal"),
         (completion(None, refusal="No."), "refusal"),
         (Say("The scale runs from A to T and", finish="length"), "truncated"),
+        (Say("Step 1 went well. A", finish="model_length"), "truncated"),
+        (Say("Step 1 went well. A", finish="abort"), "unavailable"),
         (Say(""), "off_scale"),
         (Raw({"error": {"message": "Upstream error", "code": 502}}), "unavailable"),
         (Raw({"choices": []}), "bad_reply"),

@@ -59,8 +59,14 @@ def test_the_other_criteria_count_if_they_hold_half_the_weight(mode, server, ope
 
 def test_a_first_repeat_that_hangs_leaves_time_for_the_rest(mode, server, openai):
     server.script(HANG, "K")
-    score = mode.call(openai(scoring=Scoring(repeats=3), timeout=3), "judge", long_run(3))
-    assert (score.value, score.failures) == (pytest.approx(K), {"task, repeat 1": "timeout"})
+    score = mode.call(openai(scoring=Scoring(repeats=3), timeout=2), "judge", long_run(3))
+    assert (score.value, list(score.failures.values())) == (pytest.approx(K), ["timeout"])
+
+
+def test_a_slow_first_repeat_is_neither_waited_for_nor_given_up(mode, server, openai):
+    together = threading.Barrier(3)
+    server.script(lambda _: good if together.wait(10) >= 0 else None)
+    assert mode.call(openai(scoring=Scoring(repeats=3), timeout=3), "judge", long_run(3)).failures == {}
 
 
 @pytest.mark.parametrize(("letters", "requests"), [("TT", 2), ("AB", 2), ("TJTT", 4), ("JKJKJKJK", 8)])

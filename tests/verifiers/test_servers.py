@@ -74,6 +74,13 @@ QUIRKS = {
         "logprobs",
         {"prompt_cache_key": None},
     ),
+    "a router with no upstream for a field": (
+        [("reasoning_effort", always, Fail(404, "No endpoints found that can handle the requested parameters."))],
+        "logprobs",
+        {"reasoning_effort": None},
+    ),
+    "refused in a 200": ([("logprobs", always, Fail(200, "No logprobs here.", code=400))], "sampling", {}),
+    "refused in a 500": ([("logprobs", always, Fail(500, "Unsupported param: logprobs"))], "sampling", {}),
     "no reason given": ([("reasoning_effort", always, Fail(400, "Invalid request."))], "logprobs", {}),
     "no reason given for logprobs": ([("logprobs", always, Fail(400, "Invalid request."))], "sampling", {}),
     "no n": ([("n", always, Fail(400, "Unsupported.", param="n"))], "logprobs", {"n": None}),
@@ -210,6 +217,9 @@ def test_a_lasting_outage_is_not_paid_for_at_every_step(mode, server, openai, mo
         Fail(404, "model: claude-nine"),
         Fail(400, "Model Not Exist"),
         Fail(400, "API key not valid."),
+        Fail(400, "Not one of ours.", param="model"),
+        Fail(200, "No credentials found.", code=401),
+        Fail(429, "You exceeded your quota.", code="insufficient_quota"),
     ],
     ids=lambda error: error.body["error"]["message"],
 )
@@ -218,6 +228,12 @@ def test_being_turned_away_at_first_use_says_what_to_fix(mode, server, either, e
     with pytest.raises(SetupError, match=r"(?s)Cannot use .*:model.*_API_KEY") as raised:
         mode.call(either(), "score", RUN)
     assert error.body["error"]["message"] in str(raised.value)
+
+
+def test_a_refused_extra_body_is_a_set_up_error(server, openai):
+    server.script(Fail(400, "Unrecognized request argument supplied: thinking"))
+    with pytest.raises(SetupError, match="'thinking' in extra_body"):
+        openai(extra_body={"thinking": False}).score(RUN)
 
 
 def test_a_set_up_error_never_turns_into_silent_gaps_or_shows_the_key(server, either):

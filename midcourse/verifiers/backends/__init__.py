@@ -15,6 +15,8 @@ Json = dict[str, Any]
 MAX_ALTERNATIVES = 20
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 COMMON_ALTERNATIVES = 5
+CUT_SHORT = ("length", "model_length", "max_tokens")
+"""The reasons for stopping that say that the reply ran out of tokens."""
 
 _LOGPROBS = ("logprobs", "top_logprobs")
 _OTHER_NAMES = {
@@ -91,6 +93,13 @@ class Backend(ABC):
         needed = LIMIT_NAMES if plainness > 1 else (*LIMIT_NAMES, *_LOGPROBS)
         return {name: fields[name] for name in needed if name in fields}
 
+    def remedy_for(self, error: NoScoreError) -> str | None:
+        """What to fix, if this failure of a server that has never replied is a mistake in set-up."""
+        named = self.extra_body.keys() & {error.param, *re.findall(r"\w+", error.detail)}
+        if error.cause == "bad_request" and named:
+            return f"Check {min(named)!r} in extra_body."
+        return self.remedy if error.cause == "denied" else None
+
     def adapt(self, error: NoScoreError, sent: Json) -> bool:
         """Change or drop the field that the server objects to, for good. False if it objects to none."""
         name = _blamed(error, sent)
@@ -117,8 +126,10 @@ class Backend(ABC):
 
 
 def _blamed(error: NoScoreError, sent: Mapping[str, Any]) -> str | None:
+    """The field that the error names, or of several the first."""
     if error.param in sent:
         return error.param
-    named = {name: re.search(rf"\b(?:{_OTHER_NAMES.get(name, name)})\b", error.detail, re.IGNORECASE) for name in sent}
+    spellings = {name: _OTHER_NAMES.get(name, name) for name in sent}
+    named = {name: re.search(rf"\b(?:{each})\b", error.detail, re.IGNORECASE) for name, each in spellings.items()}
     positions = {name: found.start() for name, found in named.items() if found}
     return min(positions, key=positions.__getitem__, default=None)

@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable
 
 from midcourse._plans import Plan, wait
 from midcourse.records import Usage
-from midcourse.verifiers.backends import MAX_ALTERNATIVES, Backend, Json, Reply, Request
+from midcourse.verifiers.backends import CUT_SHORT, MAX_ALTERNATIVES, Backend, Json, Reply, Request
 from midcourse.verifiers.backends.chat_format import content_parts, read_tokens
 from midcourse.verifiers.faults import Cause, NoScoreError, from_response
 
@@ -87,7 +87,7 @@ def _read(message: AIMessage) -> Reply:
     return Reply(
         str(message.text),
         read_tokens(metadata.get("logprobs")),
-        cut=stop in ("length", "max_tokens") or metadata.get("status") == "incomplete",
+        cut=stop in CUT_SHORT or metadata.get("status") == "incomplete",
         refused=stop in ("refusal", "content_filter") or bool(message.additional_kwargs.get("refusal")),
         usage=read_usage(message.usage_metadata),
     )

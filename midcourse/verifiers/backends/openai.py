@@ -11,6 +11,7 @@ from midcourse._text import digest
 from midcourse.records import Usage
 from midcourse.verifiers.backends import (
     COMMON_ALTERNATIVES,
+    CUT_SHORT,
     LIMIT_NAMES,
     MAX_ALTERNATIVES,
     Backend,
@@ -24,6 +25,7 @@ from midcourse.verifiers.faults import NoScoreError
 
 _BREAKPOINT = "prompt_cache_breakpoint"
 _MATCHED_BREAKPOINTS = 80
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 class OpenAIBackend(Backend):
@@ -62,23 +64,30 @@ class OpenAIBackend(Backend):
         return super().replace(name, value, complaint)
 
     def _read(self, body: Json) -> Reply:
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        message, finish = choice["message"], choice.get("finish_reason")
-        details = usage.get("prompt_tokens_details") or {}
-        if details.get("cache_write_tokens") is not None and not self._has_tried_breakpoints:
-            # A server that bills cache writes stores a prefix only where it is marked, or else with the question.
-            self._has_tried_breakpoints, self.fields = True, self.fields | {_BREAKPOINT: True}
-        if finish == "error" or choice.get("error"):
+        choice = body["choices"][0]
+        message, finish = choice["message"], str(choice.get("finish_reason")).lower()
+        if finish in _BROKEN_OFF or choice.get("error"):
             raise NoScoreError("unavailable", "The server failed in the middle of its reply.")
-        cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-        counts = [int(count or 0) for count in (usage.get("prompt_tokens"), cached, usage.get("completion_tokens"))]
         return Reply(
             _text(message, finish),
             read_tokens(choice.get("logprobs")),
-            cut=finish == "length",
+            cut=finish in CUT_SHORT,
             refused=bool(message.get("refusal")) or finish == "content_filter",
-            usage=Usage(1, *counts) if counts[0] else None,
+            usage=self._read_usage(body.get("usage")),
         )
+
+    def _read_usage(self, usage: Any) -> Usage | None:
+        """Usage that is missing or odd does not cost the reply."""
+        try:
+            details = usage.get("prompt_tokens_details") or {}
+            cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+            counts = [int(each or 0) for each in (usage.get("prompt_tokens"), cached, usage.get("completion_tokens"))]
+        except (AttributeError, TypeError, ValueError):
+            return None
+        if details.get("cache_write_tokens") is not None and not self._has_tried_breakpoints:
+            # A server that bills cache writes stores a prefix only where it is marked, or else with the question.
+            self._has_tried_breakpoints, self.fields = True, self.fields | {_BREAKPOINT: True}
+        return Usage(1, *counts) if counts[0] else None
 
 
 def _messages(request: Request, *, marked: bool) -> list[Json]:
@@ -91,7 +100,7 @@ def _messages(request: Request, *, marked: bool) -> list[Json]:
     return [{"role": "system", "content": request.instructions}, {"role": "user", "content": content}]
 
 
-def _text(message: Json, finish: str | None) -> str:
+def _text(message: Json, finish: str) -> str:
     content = message.get("content") or ""
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part.get("type") == "text")

@@ -1,6 +1,7 @@
 """What the openai and anthropic SDKs have in common: clients, retries and errors."""
 
 import asyncio
+import json
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable
@@ -46,6 +47,8 @@ class Connection:
 
         try:
             reply = yield from wait(blocking, awaitable)
+            if isinstance(reply, str):  # The SDK parses a body only if its content type says JSON.
+                reply = json.loads(reply)
             if isinstance(reply, dict) and reply.get("error"):
                 raise from_response(200, self._without_key(reply))
             return parse(reply)
