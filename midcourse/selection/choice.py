@@ -86,7 +86,7 @@ def choose(
     scores: Mapping[int, float] = {}
     if len(field.distinct) > 1 and verifier.can_compare:
         scores = yield from _play(Tournament(field.distinct, pivots, seed), readings)
-    elif len(field.distinct) > 1:
+    if len(field.distinct) > 1 and readings.needs_scores_alone:
         yield from readings.score_alone()
         scores = _mean_values(readings)
     return _rank(field, scores, readings)
@@ -127,7 +127,10 @@ def _rank(field: Field, scores: Mapping[int, float], readings: Readings) -> Sele
 
 def _compare(field: Field, verifier: BaseVerifier) -> Plan[Comparison]:
     readings = Readings(verifier, field, CONCURRENCY, _NO_CAP, _NOTHING)
-    yield from readings.compare([(0, 1)]) if verifier.can_compare and field.distinct[1:] else readings.score_alone()
+    if len(field.distinct) > 1 and verifier.can_compare:
+        yield from readings.compare([(0, 1)])
+    if readings.needs_scores_alone:
+        yield from readings.score_alone()
     values = _mean_values(readings)
     scored = len(values) == len(field.distinct)
     first, second = (values[index] if scored else None for index in field.originals)

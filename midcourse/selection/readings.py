@@ -36,6 +36,11 @@ class Readings:
         self.failures: dict[Slots, Score] = {}
         self.usage = Usage()
 
+    @property
+    def needs_scores_alone(self) -> bool:
+        """Nothing was compared, or the model replied every time but never with a score for each of two."""
+        return not self.values and all(each.cause == "off_scale" for each in self.failures.values())
+
     def score_alone(self) -> Plan[None]:
         return self._ask([((index,), partial(self._score, index)) for index in self._field.distinct])
 

@@ -9,7 +9,7 @@ import midcourse
 from midcourse import BestOf, Trajectory, Verifier, compare, select
 from tests.agents import TASK, agent
 from tests.selection.fakes import SamplingModel
-from tests.standin import Fail, StandIn, answer
+from tests.standin import Fail, Say, StandIn, answer
 
 
 def by_grade(request):
@@ -37,6 +37,15 @@ def test_best_of_in_an_agent(mode):
         result = mode.invoke(agent(model, verifier_at(server), best_of=BestOf(3)), TASK)
     assert (result["messages"][-1].text, result["verification"]["status"]) == ("grade R", "accepted")
     assert result["verification"]["usage"]["requests"] == len(server.requests) == 4
+
+
+def test_a_model_that_gives_one_letter_whatever_it_is_asked_scores_each_alone(mode):
+    with StandIn(lambda request: Say(re.findall(r"grade ([A-T])", request.prompt)[0])) as server:
+        verifier = verifier_at(server)
+        selection = mode.call(midcourse, "select", "Task", ["grade C", "grade R", "grade K"], verifier)
+        comparison = mode.call(midcourse, "compare", "Task", "grade A", "grade T", verifier)
+    assert (selection.ranking, selection.verified, selection.comparisons) == ((1, 2, 0), True, 0)
+    assert (comparison.first, comparison.second) == (0, 1)
 
 
 def test_a_server_that_is_down():
