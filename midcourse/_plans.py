@@ -70,7 +70,7 @@ def done(value: T) -> Plan[T]:
 def call(function: Callable[..., T | Awaitable[T]], *args: Any) -> Plan[T]:
     """Call a plain or `async` function from either driver, without blocking an event loop."""
     bound: Callable[[], Any] = partial(function, *args)
-    if inspect.iscoroutinefunction(function):
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         # A thread of its own, because a sync caller may already be inside a loop, as in a notebook.
         return wait(lambda: _spawn(lambda: asyncio.run(bound())).result(), bound)
 

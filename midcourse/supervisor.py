@@ -64,7 +64,7 @@ class Supervisor:
             )
 
     def start(self, trajectory: Trajectory, run_id: str | None = None) -> Ledger:
-        cursor = Cursor(request_id(trajectory), clean(clip(trajectory.task, _STORED_TASK_CHARS)))
+        cursor = Cursor(request_id(trajectory), _stored_task(trajectory))
         return Ledger.start(cursor, run_id=run_id, observe_only=self.observe_only)
 
     def check_step(self, ledger: Ledger, trajectory: Trajectory) -> Plan[Event]:
@@ -146,8 +146,12 @@ def follow(ledger: Ledger, run: Run) -> Trajectory:
     """Read a thread as the ledger's run: with the request that began it, even if summarisation has deleted that."""
     if isinstance(run, Trajectory):
         return run
-    trajectory = Trajectory.from_messages(run, request_id=ledger.place.request_id)
-    return trajectory if trajectory.task else replace(trajectory, task=ledger.place.task)
+    cursor = ledger.place
+    trajectory = Trajectory.from_messages(run, request_id=cursor.request_id)
+    if trajectory.request_id == cursor.request_id or cursor.task in ("", _stored_task(trajectory)):
+        return trajectory
+    # A human message that stands in the request's place is a summary that was not marked as one.
+    return replace(trajectory, task=cursor.task, summary=trajectory.summary or trajectory.task)
 
 
 def request_id(trajectory: Trajectory) -> str:
@@ -160,10 +164,19 @@ def step_id(trajectory: Trajectory) -> str:
 
 def has_new_step(ledger: Ledger, trajectory: Trajectory) -> bool:
     """Whether the last step has all its results and has not been scored. Parallel calls are one step."""
-    if not trajectory.steps or step_id(trajectory) == ledger.place.step_id:
+    if not trajectory.steps or step_id(trajectory) == ledger.place.step_id or awaits_tools(trajectory):
         return False
-    calls = trajectory.steps[-1].calls
-    return bool(calls) and all(each.result is not None for each in calls)
+    return any(each.result is not None for each in trajectory.steps[-1].calls)
+
+
+def awaits_tools(trajectory: Trajectory) -> bool:
+    """Whether the last step has a call still to run. A malformed call, whose arguments are raw text, never runs."""
+    calls = trajectory.steps[-1].calls if trajectory.steps else ()
+    return any(each.result is None and not isinstance(each.arguments, str) for each in calls)
+
+
+def _stored_task(trajectory: Trajectory) -> str:
+    return clean(clip(trajectory.task, _STORED_TASK_CHARS))
 
 
 def _with_score(ledger: Ledger, trajectory: Trajectory, score: Score, repeats: int = 0, final: bool = False) -> Ledger:

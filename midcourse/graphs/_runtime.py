@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda
+from langgraph.config import get_config
 from langgraph.func import task
 from langgraph.runtime import Runtime, get_runtime
 
@@ -36,6 +37,13 @@ def publish(event: Event) -> Ledger:
     if runtime := current_runtime():
         runtime.stream_writer(event.to_json())
     return event.ledger
+
+
+def keep_off_stream(message_id: str) -> None:
+    """LangGraph streams each message that a node returns unless it has seen the id, and has no public opt-out."""
+    for handler in getattr(get_config().get("callbacks"), "handlers", ()):
+        if type(handler).__module__.startswith("langgraph.") and hasattr(handler, "seen"):
+            handler.seen.add(message_id)
 
 
 def published(plan: Plan[Event]) -> Plan[Ledger]:

@@ -1,16 +1,17 @@
 """Turns decisions into changes to a thread. The middleware and the nodes share it."""
 
-from collections.abc import Collection, Sequence
+import uuid
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Literal, Unpack, get_args
 
-from langchain_core.messages import AIMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 
 from midcourse._plans import Plan
 from midcourse._text import digest
 from midcourse.errors import RejectedError, SetupError
 from midcourse.graphs._review import Occasion, ask_reviewer, occasion
-from midcourse.graphs._runtime import can_resume, paid_once, publish, published
+from midcourse.graphs._runtime import can_resume, keep_off_stream, paid_once, publish, published
 from midcourse.graphs.state import read_key
 from midcourse.ledger import Ledger
 from midcourse.records import Decision
@@ -93,13 +94,19 @@ class Steering:
         end = ids.index(ledger.place.best_step_id) + 1
         while end < len(messages) and messages[end].type == "tool":
             end += 1
-        return [RemoveMessage(id=message.id) for message in messages[end:] if message.id]
+        later = messages[end:]
+        if any(getattr(message, "invalid_tool_calls", None) for message in later):
+            return []  # `create_agent` is about to add a result for the malformed call, which would be left orphaned.
+        return [RemoveMessage(id=message.id) for message in later if message.id]
 
 
-def feedback_messages(decision: Decision) -> Sequence[dict[str, Any]]:
-    """Dicts, because LangGraph would send a message object, with the verifier's finding, to the user's stream."""
-    marks = {"name": FEEDBACK_SOURCE, "lc_source": FEEDBACK_SOURCE}
-    return [{"role": "user", "content": decision.message, **marks}] if decision.message else []
+def feedback_messages(decision: Decision) -> list[HumanMessage]:
+    """Feedback holds the verifier's finding, which is for the agent and not for the user's stream."""
+    if not decision.message:
+        return []
+    keep_off_stream(message_id := str(uuid.uuid4()))
+    marks = {"lc_source": FEEDBACK_SOURCE}
+    return [HumanMessage(decision.message, id=message_id, name=FEEDBACK_SOURCE, additional_kwargs=marks)]
 
 
 def reopened(ledger: Ledger) -> Ledger:

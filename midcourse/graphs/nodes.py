@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any, Literal, Unpack
 
+from langchain_core.messages import BaseMessage
+
 from midcourse._plans import Plan
+from midcourse._text import digest
 from midcourse.errors import SetupError
 from midcourse.graphs._runtime import as_node
 from midcourse.graphs._steering import Steering, SteeringOptions, feedback_messages
-from midcourse.graphs.state import KEY, read_key, read_ledger
+from midcourse.graphs.state import KEY, own_record, read_key, read_ledger
 from midcourse.ledger import Ledger
-from midcourse.supervisor import follow, has_new_step, request_id
-from midcourse.trajectory import Run, Trajectory, as_message, as_trajectory
+from midcourse.supervisor import awaits_tools, follow, has_new_step, request_id
+from midcourse.trajectory import FEEDBACK_SOURCE, Run, Trajectory, as_message, as_trajectory
 from midcourse.verifiers import VerifierLike
 
 _NO_KEY = f"The graph's state has no '{KEY}' key. Add midcourse.graphs.VerificationState to the state's bases."
@@ -40,17 +43,20 @@ class VerifierNodes:
 
     def _monitor(self, state: Any) -> Plan[dict[str, Any]]:
         ledger, trajectory = self._read(state)
-        if trajectory.steps and any(call.result is None for call in trajectory.steps[-1].calls):
+        if awaits_tools(trajectory):
             raise SetupError("The monitor node ran before the tools did. Put it after the node that runs them.")
         if not has_new_step(ledger, trajectory):
-            return {KEY: ledger.to_json()}
+            return own_record(state, ledger)
         ledger = yield from self._steering.before_review(self._steering.supervisor.check_step(ledger, trajectory))
         return self._act(state, ledger, trajectory)
 
     def _gate(self, state: Any) -> Plan[dict[str, Any]]:
         ledger, trajectory = self._read(state)
-        if not trajectory.steps or any(call.result is None for call in trajectory.steps[-1].calls):
+        if awaits_tools(trajectory) or not (trajectory.steps or trajectory.earlier):
             raise SetupError("The gate node found no answer to judge. Put it after the agent's final answer.")
+        if not trajectory.steps or any(call.result is None for call in trajectory.steps[-1].calls):
+            # The model gave no reply, or a malformed call, after which feedback would make the thread invalid.
+            return own_record(state, self._steering.close(ledger, trajectory))
         ledger = yield from self._steering.before_review(self._steering.supervisor.check_answer(ledger, trajectory))
         return self._act(state, ledger, trajectory)
 
@@ -60,10 +66,12 @@ class VerifierNodes:
             raise SetupError(_NO_KEY)
         ledger, thread = read_ledger(state), self._thread(state)
         trajectory = as_trajectory(thread)
-        if ledger and ledger.cursor and not trajectory.task:
-            return ledger, follow(ledger, thread)
-        if ledger and ledger.cursor and ledger.cursor.request_id == request_id(trajectory):
-            return ledger, trajectory
+        if ledger and ledger.cursor:
+            if ledger.cursor.request_id == request_id(trajectory):
+                return ledger, trajectory
+            # A new request comes after every step that was scored; a summary comes before those that it kept.
+            if not trajectory.task or ledger.cursor.step_id in (digest(step.id) for step in trajectory.steps):
+                return ledger, follow(ledger, thread)
         return self._steering.start(trajectory), trajectory
 
     def _thread(self, state: Any) -> Run:
@@ -89,8 +97,8 @@ class VerifierNodes:
         if ledger.status != "running":
             ledger = self._steering.close(ledger, trajectory)
         if self._extract or ledger.observe_only or not messages:
-            return {KEY: ledger.to_json()}
-        return {KEY: ledger.to_json(), "messages": messages}
+            return own_record(state, ledger)
+        return {**own_record(state, ledger), "messages": messages}
 
 
 # LangGraph narrows the state to the annotation of a node's or router's argument, so these stay `Any`.
@@ -99,7 +107,16 @@ def route(state: Any) -> Literal["continue", "end"]:
     record = read_key(state, KEY)
     if not record:
         raise SetupError(_NO_KEY if record is None else "`route` must follow the monitor node or the gate node.")
+    if (messages := read_key(state, "messages")) and all(map(_is_ours, messages)):
+        # A node cannot see the reducers. Raising here keeps its update out of the next checkpoint.
+        raise SetupError("The state's `messages` needs a reducer that appends, such as `add_messages`.")
     return "continue" if record["status"] == "running" else "end"
+
+
+def _is_ours(message: Any) -> bool:
+    return isinstance(message, BaseMessage) and (
+        message.type == "remove" or message.name == FEEDBACK_SOURCE or FEEDBACK_SOURCE in message.response_metadata
+    )
 
 
 def feedback(state: Any) -> str:

@@ -13,7 +13,16 @@ KEY = "verification"
 def keep_own_record(current: dict[str, Any], incoming: dict[str, Any]) -> dict[str, Any]:
     """Subagents hand their state back, several at once. Their finished records must not replace an open one."""
     is_foreign = current.get("run_id") != incoming.get("run_id")
-    return current if is_foreign and "cursor" in current and "cursor" not in incoming else incoming
+    if is_foreign and "cursor" in current and "cursor" not in incoming:
+        return current
+    return {key: value for key, value in incoming.items() if value is not None}
+
+
+def own_record(state: Any, ledger: Ledger) -> dict[str, Any]:
+    """The update that stores a ledger. A null cursor lets a finished run replace one that a crash left open."""
+    stored = read_key(state, KEY)
+    replaces_open = stored.get("cursor") and stored["run_id"] != ledger.run_id
+    return {KEY: {"cursor": None, **ledger.to_json()} if replaces_open else ledger.to_json()}
 
 
 class VerificationState(TypedDict, total=False):

@@ -1,12 +1,11 @@
 """One visit to the agent's model node, in which the model may be called more than once."""
 
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
@@ -17,7 +16,7 @@ from midcourse.graphs.state import KEY
 from midcourse.ledger import Ledger
 from midcourse.records import Decision
 from midcourse.supervisor import follow
-from midcourse.trajectory import FEEDBACK_SOURCE, Trajectory, as_message
+from midcourse.trajectory import Trajectory
 
 
 class Drafts:
@@ -26,7 +25,7 @@ class Drafts:
     def __init__(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> None:
         self._request, self._handler = request, handler
         self._removals: Sequence[RemoveMessage] = ()
-        self._feedback: list[dict[str, Any]] = []
+        self._feedback: list[BaseMessage] = []
         self._shown: list[Any] = []
 
     @property
@@ -60,25 +59,28 @@ class Drafts:
 
     def send_back(self, decision: Decision, withheld: Sequence[BaseMessage] = ()) -> None:
         """Show the model feedback. A withheld draft is shown with it, but never stored."""
-        feedback = [{**message, "id": str(uuid.uuid4())} for message in feedback_messages(decision)]
+        feedback = feedback_messages(decision)
         self._feedback += feedback
-        self._shown += [*withheld, *map(as_message, feedback)]
+        self._shown += [*withheld, *_missing_results(withheld), *feedback]
 
     def commit(self, ledger: Ledger, reply: ModelResponse[Any], **update: Any) -> ExtendedModelResponse[Any]:
-        """Feedback must precede the reply, but the messages of a response are streamed, and a command's come last.
-
-        So a blank message holds its place in the response, and the command fills it in by id.
-        """
-        blanks = [HumanMessage("", id=message["id"], name=FEEDBACK_SOURCE) for message in self._feedback]
-        if edits := [*self._removals, *self._feedback]:
-            update["messages"] = edits
-        reply = replace(reply, result=[*blanks, *reply.result])
+        """Feedback goes in the response, because it must precede the reply and a command's messages come last."""
+        if self._removals:
+            update["messages"] = self._removals
+        reply = replace(reply, result=[*self._feedback, *reply.result])
         return ExtendedModelResponse(reply, Command(update={KEY: ledger.to_json(), **update}))
 
     def _edited(self, messages: list[AnyMessage]) -> list[AnyMessage]:
         if removed := {removal.id for removal in self._removals}:
             messages = [message for message in messages if message.id not in removed]
         return [*messages, *self._shown]
+
+
+def _missing_results(draft: Sequence[BaseMessage]) -> list[ToolMessage]:
+    """A structured answer can come with calls to real tools, and providers demand a result for each."""
+    answered = {message.tool_call_id for message in draft if isinstance(message, ToolMessage)}
+    calls = [call for message in draft if isinstance(message, AIMessage) for call in message.tool_calls]
+    return [ToolMessage("Not run.", tool_call_id=call["id"]) for call in calls if call["id"] not in answered]
 
 
 def is_answer(reply: ModelResponse[Any]) -> bool:

@@ -14,7 +14,7 @@ from langchain.agents.middleware import (
     before_agent,
     before_model,
 )
-from langchain.agents.structured_output import ToolStrategy
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -69,6 +69,34 @@ def test_a_halt_does_not_return_the_last_turns_structured_output(mode, tools, st
     assert mode.invoke(graph, TASK, THREAD)["structured_response"] == Date(year=1969)
     second = mode.invoke(graph, TASK, THREAD)
     assert (second["verification"]["status"], second.get("structured_response")) == ("halted", None)
+
+
+def test_a_providers_structured_output_is_never_a_stale_or_rejected_one(mode):
+    scores = iter([0.9])
+    options = {"response_format": ProviderStrategy(Date), "saver": InMemorySaver()}
+    graph = agent(['{"year": 1969}'], lambda run: next(scores, 0.1), **options)
+    assert [mode.invoke(graph, TASK, THREAD)["structured_response"] for _ in range(2)] == [Date(year=1969), None]
+
+
+def test_a_withheld_answer_that_came_with_a_tool_call_leaves_the_prompt_valid():
+    model = CountingModel(turns=[parallel(("Date", {"year": 1968}), *LOOP), ("Date", {"year": 1969})])
+    scores = iter([0.1, 0.9])
+    result = agent(model, lambda run: next(scores), response_format=DATE, withhold=True).invoke(TASK)
+    assert result["structured_response"] == Date(year=1969)
+    assert_valid(model.prompts[-1])
+
+
+@pytest.mark.parametrize("kind", ["json", "file"])
+def test_a_poll_whose_result_changes_outside_its_text_is_no_loop(kind):
+    progress = iter(range(9))
+
+    def poll() -> list:
+        """Ask how far the job is."""
+        done = str(next(progress))
+        return [{"type": kind, **({"json": done} if kind == "json" else {"base64": done, "mime_type": "text/csv"})}]
+
+    result = agent([*[("poll", {})] * 4, "Done."], ScriptedVerifier(), tools=[poll]).invoke(TASK)
+    assert actions(result["verification"]) == [(5, "accept")]
 
 
 def test_a_return_direct_result_is_gated(mode):

@@ -119,6 +119,14 @@ def test_a_hook_sees_each_decision_and_can_replace_it(build, mode):
     assert (actions(verification), verification["reason"]) == ([(2, "halt")], "hook")
 
 
+def test_a_hook_can_be_an_object_with_an_async_call(mode):
+    class Halts:
+        async def __call__(self, event):
+            return "halt"
+
+    assert mode.invoke(agent(LOOP, ScriptedVerifier(), on_decision=Halts()), TASK)["verification"]["reason"] == "hook"
+
+
 def test_a_hook_cannot_return_nonsense(build):
     with pytest.raises(ValueError, match="continue, retry, halt"):
         build(searches(1), ScriptedVerifier(), on_decision=lambda event: "accept").invoke(TASK)

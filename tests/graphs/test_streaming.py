@@ -1,9 +1,10 @@
 import threading
 
 import pytest
+from langgraph.graph import START, StateGraph
 
 from midcourse.testing import ScriptedModel, ScriptedVerifier
-from tests.agents import LOOP, TASK, CountingModel, agent, searches
+from tests.agents import LOOP, TASK, CountingModel, State, agent, feedback_in, searches
 
 
 def streamed_text(mode, graph):
@@ -69,3 +70,15 @@ def test_a_dropped_draft_runs_no_tool_and_without_overlap_there_is_none(mode, ov
     model = CountingModel(turns=LOOP)
     mode.invoke(agent(model, ScriptedVerifier(), tools=[search], overlap=overlap), TASK)
     assert (len(ran), len(model.prompts)) == (9, drafts)
+
+
+def test_the_verifiers_words_stay_out_of_a_parent_graphs_stream(build, mode):
+    inner = build([*LOOP * 4, "1968", "1969"], ScriptedVerifier(answers=[0.1, 0.9], finding="SECRET FINDING"))
+    parent = StateGraph(State).add_node("inner", inner).add_edge(START, "inner").compile()
+    assert "".join(streamed_text(mode, parent)) == "19681969"
+
+
+def test_updates_keep_their_usual_shape_on_a_retry(build, mode):
+    graph = build([*LOOP * 4, "1968", "1969"], ScriptedVerifier(answers=[0.1, 0.9]))
+    updates = [update for chunk in mode.stream(graph, TASK, stream_mode="updates") for update in chunk.values()]
+    assert len(feedback_in(message for update in updates for message in update.get("messages", ()))) == 2

@@ -4,9 +4,11 @@ import operator
 from typing import Annotated
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
@@ -37,6 +39,43 @@ def test_state_without_messages_is_served_through_extract(mode):
 def test_state_without_the_mixin_is_an_error():
     with pytest.raises(SetupError, match="VerificationState"):
         hand_built(["1969"], ScriptedVerifier(), state=MessagesState).invoke(TASK)
+
+
+def test_messages_without_a_reducer_are_an_error_and_the_last_checkpoint_keeps_them():
+    class Replacing(VerificationState):
+        messages: list
+
+    graph = StateGraph(Replacing).add_node("gate", VerifierNodes(ScriptedVerifier(answers=[0.1])).gate)
+    graph.add_edge(START, "gate").add_conditional_edges("gate", route, {"continue": END, "end": END})
+    graph = graph.compile(InMemorySaver())
+    with pytest.raises(SetupError, match="reducer"):
+        graph.invoke({"messages": ["Date it.", ("ai", "1968")]}, THREAD)
+    assert len(graph.checkpointer.get(THREAD)["channel_values"]["messages"]) == 2
+
+
+@pytest.mark.parametrize("marks", [{}, {"lc_source": "summarization"}])
+def test_a_summary_in_place_of_the_request_does_not_start_a_new_run(marks):
+    def work(state):
+        kept = state["messages"]
+        if len(kept) > 4:
+            kept = [
+                RemoveMessage(REMOVE_ALL_MESSAGES),
+                HumanMessage("So far, no.", additional_kwargs=marks),
+                *kept[-3:],
+            ]
+        call = {"name": "dig", "args": {}, "id": "c"}
+        return {"messages": [*kept, AIMessage("", tool_calls=[call]), ToolMessage("rock", tool_call_id="c")]}
+
+    verifier = ScriptedVerifier()
+    graph = StateGraph(State).add_node(work).add_node("monitor", VerifierNodes(verifier).monitor)
+    graph.add_edge(START, "work").add_edge("work", "monitor")
+    graph.add_conditional_edges("monitor", route, {"continue": "work", "end": END})
+    result = graph.compile().invoke(TASK, {"recursion_limit": 30})
+    assert actions(result["verification"]) == [(3, "retry"), (6, "retry"), (9, "halt")]
+    assert ({run.task for run in verifier.seen}, verifier.seen[-1].summary) == (
+        {"Find the launch date."},
+        "So far, no.",
+    )
 
 
 def test_rollback_without_add_messages_is_an_error():
