@@ -108,12 +108,9 @@ class LiveView:
         """Without the spaces that pad a line to the width, which a log file has no use for."""
         lines = self._console.render_lines(renderable, self._console.options.update_width(self._width), pad=False)
         for line in lines:
-            text = Text.assemble(*((self._encodable(segment.text), segment.style or "") for segment in line))
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
             text.rstrip()
             self._console.print(text)
-
-    def _encodable(self, text: str) -> str:
-        return text.encode(self._console.encoding, "replace").decode(self._console.encoding)
 
 
 def _describe(step: Step) -> tuple[Text, Text]:

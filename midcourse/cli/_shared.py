@@ -11,12 +11,12 @@ from rich.text import Text
 
 from midcourse._text import clean
 from midcourse.errors import SetupError
-from midcourse.telemetry import export_otlp
 
 VerifierOption = Annotated[str, typer.Option("--verifier", help='"openai:MODEL", "anthropic:MODEL" or "local".')]
 BaseUrlOption = Annotated[str | None, typer.Option("--base-url", help="The address of a compatible server.")]
 OutcomesOption = Annotated[Path | None, typer.Option(help="A CSV of run and success, to label the runs from.")]
 
+INTERRUPTED = 130
 _DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".gz")
 
 
@@ -42,6 +42,8 @@ def check_out(out: Path, *inputs: Path | None) -> None:
 def export_if_asked() -> None:
     """On the command line, naming an endpoint is the opt-in."""
     if os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        from midcourse.telemetry import export_otlp
+
         export_otlp()
 
 

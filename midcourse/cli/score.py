@@ -13,7 +13,7 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 from midcourse._text import clean, clip
-from midcourse.cli._shared import BaseUrlOption, VerifierOption, console, fail
+from midcourse.cli._shared import INTERRUPTED, BaseUrlOption, VerifierOption, console, fail
 from midcourse.errors import SetupError
 from midcourse.logs import BadRecord, RecordedRun, read_runs
 from midcourse.logs.cache import ScoreCache
@@ -26,7 +26,6 @@ from midcourse.verifiers import Verifier
 
 _FAILURES_BEFORE_GIVING_UP = 50
 _BAD_RECORDS_SHOWN = 100
-_INTERRUPTED = 130
 
 
 def score(
@@ -54,7 +53,7 @@ def score(
         console().print(clean(tally.summary(out)), soft_wrap=True)
     if scorer.stopped.is_set():
         tally.say("Stopped. Run the same command to go on.")
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
     if not tally.outcomes:
         fail(f"No run could be read from {runs}.")
 

@@ -1,4 +1,6 @@
+import io
 import json
+import sys
 
 import pytest
 
@@ -52,6 +54,20 @@ def test_a_tables_text_stays_text_in_the_terminal(midcourse):
     save("scores.csv", [run("a", True, [0.1, 0.1], verifier="[red]\x1b[2Jx")])
     floor(0.5, fingerprint="mine").save("p.json")
     assert "come from [red]x," in midcourse("evaluate scores.csv --policy p.json").out
+
+
+def test_help_lists_every_command_in_full_without_loading_one(midcourse, monkeypatch):
+    monkeypatch.setitem(sys.modules, "midcourse.cli.demo", None)
+    listed = midcourse("--help").out.partition("Commands:")[2]
+    assert "Watch three runs" in listed
+    assert "..." not in listed
+
+
+def test_a_name_that_the_output_cannot_encode_is_no_error(midcourse, monkeypatch):
+    save("scores.csv", [run("a", None, [0.5, 0.5])])
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    midcourse("report scores.csv --out é.html")
+    assert b"Wrote ?.html" in output.buffer.getvalue()
 
 
 @pytest.mark.parametrize(
