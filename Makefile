@@ -2,14 +2,20 @@ PYTHON ?= python3
 BENCH ?= cost
 BIN := .venv/bin
 READY := .venv/.ready
+EVERYTHING := --editable . --requirements pyproject.toml --all-extras --group dev
 
-.PHONY: bench demo test lint phoenix
+.PHONY: bench demo test lint phoenix test-oldest
 
 demo: $(READY)
 	$(BIN)/midcourse demo
 
 test: $(READY)
 	$(BIN)/pytest -n auto
+
+test-oldest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv .tools/oldest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/oldest --resolution lowest-direct $(EVERYTHING)
+	.tools/oldest/bin/pytest -n auto
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,5 +38,5 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 $(READY): pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable . --requirements pyproject.toml --all-extras --group dev
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv $(EVERYTHING)
 	touch $@

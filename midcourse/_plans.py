@@ -80,7 +80,7 @@ def call(function: Callable[..., T | Awaitable[T]], *args: Any) -> Plan[T]:
         except StopIteration as error:  # A future cannot carry one, and would never finish.
             raise RuntimeError("The function raised StopIteration.") from error
 
-    return wait(bound, partial(asyncio.to_thread, in_thread))
+    return wait(bound, lambda: asyncio.wrap_future(_spawn(in_thread)))
 
 
 def gather(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
@@ -119,6 +119,7 @@ def within(seconds: float, plan: Plan[T]) -> Plan[T]:
 def _spawn(work: Callable[[], T]) -> Future[T]:
     """Not an executor: work that was given up on must not hold a slot or delay the exit."""
     future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
     def settle() -> None:
         try:

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any
 
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import START, MessagesState, StateGraph
@@ -17,7 +16,7 @@ from langgraph.types import Checkpointer, Overwrite
 from midcourse._plans import Plan, wait
 from midcourse._text import clean
 from midcourse.errors import RejectedError, SetupError
-from midcourse.graphs._runtime import as_node
+from midcourse.graphs._runtime import as_node, keep_off_stream
 from midcourse.graphs.state import KEY, read_key, read_ledger
 from midcourse.records import Usage
 from midcourse.selection import Selection
@@ -103,8 +102,11 @@ def _select(names: Sequence[str], verifier: BaseVerifier, pivots: int, state: An
         contenders = [max(ended, key=lambda index: _best_answer_score(attempts[index]))]
         selection = Selection(index=0, verified=False, ranking=(0,), scores=(None,), cause="none_passed")
     winner = attempts[contenders[selection.index]]
+    for message in winner["messages"]:
+        if message.name == FEEDBACK_SOURCE:
+            keep_off_stream(message.id)
     return {
-        "messages": list(map(_unless_feedback, winner["messages"])),
+        "messages": winner["messages"],
         "structured_response": winner["structured_response"],
         KEY: winner[KEY],
         "selection": _report(attempts, contenders, selection),
@@ -135,10 +137,3 @@ def _status(attempt: _Attempt) -> str:
 def _best_answer_score(attempt: _Attempt) -> float:
     ledger = read_ledger(attempt)
     return (ledger.best_attempt.score or 0) if ledger and ledger.best_attempt else -1
-
-
-def _unless_feedback(message: BaseMessage) -> BaseMessage | dict[str, Any]:
-    """Feedback goes as a dict, which LangGraph stores but does not stream."""
-    if message.name != FEEDBACK_SOURCE:
-        return message
-    return {"role": "user", "content": message.content, "name": message.name, **message.additional_kwargs}

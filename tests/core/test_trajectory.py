@@ -71,6 +71,8 @@ def test_a_thread_read_again_gives_the_same_as_a_fresh_copy_whatever_was_edited(
         ]
         if number % 7 == 3:
             thread[2] = ToolMessage(f"edited {number}", tool_call_id="a")
+        if number % 9 == 8:
+            thread[2].content = f"redacted {number}"
         if number % 5 == 4:
             thread.append(HumanMessage("Hurry."))
         if number % 11 == 10:
