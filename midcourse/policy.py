@@ -104,7 +104,11 @@ class Policy(Settings):
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise SetupError(f"Cannot load the policy {path}: {problems}") from error
-        except (OSError, ValueError, RecursionError) as error:
+        except OSError as error:
+            raise SetupError(f"Cannot load the policy {path}: {error.strerror}.") from error
+        except json.JSONDecodeError as error:
+            raise SetupError(f"Cannot load the policy {path}: it is not valid JSON. {error}") from error
+        except (ValueError, RecursionError) as error:
             raise SetupError(f"Cannot load the policy {path}: {error}") from error
 
     def save(self, path: str | PathLike[str]) -> None:

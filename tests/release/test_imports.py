@@ -41,7 +41,7 @@ def test_imports_run_one_way():
 
 
 def test_provider_sdks_and_extras_are_imported_only_when_used():
-    script = "import sys, midcourse.cli, midcourse.graphs; print(*sys.modules)"
+    script = "import sys; from midcourse import *; from midcourse.cli import app; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "midcourse.supervisor" in loaded
     assert loaded.isdisjoint({"openai", "anthropic", "ctranslate2", "huggingface_hub", "scipy", "sklearn", "uvicorn"})
