@@ -1,6 +1,6 @@
 """What the supervisor tells the outside world."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from midcourse.ledger import Ledger
@@ -50,5 +50,5 @@ class Event:
             "reason": self.decision.reason,
             "detail": self.decision.detail,
             "status": self.ledger.status,
-            "usage": asdict(self.ledger.usage),
+            "usage": {**vars(self.ledger.usage)},
         }

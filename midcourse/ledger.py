@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -101,7 +101,7 @@ class Ledger:
     def to_json(self) -> dict[str, Any]:
         """Defaults are left out, because every checkpoint holds a copy."""
         record = _SCHEMA.dump_python(self, mode="json", exclude_defaults=True)
-        return {"version": FORMAT_VERSION, **record, "usage": asdict(self.usage)}
+        return {"version": FORMAT_VERSION, **record, "usage": {**vars(self.usage)}}
 
     @staticmethod
     def from_json(record: Mapping[str, Any]) -> "Ledger":

@@ -181,8 +181,8 @@ def _stored_task(trajectory: Trajectory) -> str:
 
 def _with_score(ledger: Ledger, trajectory: Trajectory, score: Score, repeats: int = 0, final: bool = False) -> Ledger:
     if not final and score.value is not None:
-        earlier = (each.value for each in ledger.scores if each.value is not None and not each.final)
-        if score.value > max(earlier, default=-1):
+        earlier = (each.value for each in reversed(ledger.scores) if each.value is not None and not each.final)
+        if all(value < score.value for value in earlier):
             ledger = ledger.with_cursor(best_step_id=step_id(trajectory))
     reading = Reading(ledger.step + 1, score.value, score.cause, repeats, final)
     return ledger.with_reading(reading).with_usage(score.usage).with_cursor(step_id=step_id(trajectory))

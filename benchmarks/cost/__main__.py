@@ -37,7 +37,7 @@ def main() -> int:
 
 
 def _line(measure: str, peer: str, ours: str, target: str) -> str:
-    return f"{measure:<46}{peer:>18}{ours:>12}   {target}".rstrip()
+    return f"{measure:<46}{peer:>18}{ours:>25}   {target}".rstrip()
 
 
 if __name__ == "__main__":

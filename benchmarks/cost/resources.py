@@ -92,19 +92,26 @@ def _around_model(name: str, timed: Callable[..., Any]) -> AgentMiddleware:
 
 def cpu() -> Iterator[Row]:
     for version in ("2.0", "2.1"):
-        run = long_run(version, 1_000 + _NEIGHBOURS)
-        with metered() as meter:
-            with _without(Completions, "create") as peer:
-                tracker = ProgressTracker(run.task, **meter.peer_options())
-                for step in run.steps:
-                    peer.step(tracker.update, peer_text(step))
-            with _without(OpenAI, "post") as ours:
-                stack = [_around_model("Outer", ours.step), meter.middleware(), _around_model("Inner", ours.exclude)]
-                play_scored(replaying_agent(run, stack), run)
-        for step, most in ((100, 2), (1_000, 10)):
-            theirs, took = peer.milliseconds_near(step), ours.milliseconds_near(step)
-            measure = f"CPU a step at {step:,} steps of {version}"
-            yield Row(measure, f"{theirs:.2f} ms", f"{took:.2f} ms", f"under {most} ms", took < most)
+        # The steps around the hundredth pass in half a second, so one replay would mostly measure noise.
+        for step, most, replays in ((100, 2, 9), (1_000, 10, 1)):
+            theirs, ours = zip(*(_milliseconds_at(step, version) for _ in range(replays)), strict=True)
+            spread = f" ({min(ours):.2f} to {max(ours):.2f})" if replays > 1 else ""
+            measure, took = f"CPU a step at {step:,} steps of {version}", median(ours)
+            yield Row(measure, f"{median(theirs):.2f} ms", f"{took:.2f} ms{spread}", f"under {most} ms", took < most)
+
+
+def _milliseconds_at(step: int, version: str) -> tuple[float, float]:
+    """The peer's, then ours."""
+    run = long_run(version, step + _NEIGHBOURS)
+    with metered() as meter:
+        with _without(Completions, "create") as peer:
+            tracker = ProgressTracker(run.task, **meter.peer_options())
+            for each in run.steps:
+                peer.step(tracker.update, peer_text(each))
+        with _without(OpenAI, "post") as ours:
+            stack = [_around_model("Outer", ours.step), meter.middleware(), _around_model("Inner", ours.exclude)]
+            play_scored(replaying_agent(run, stack), run)
+    return peer.milliseconds_near(step), ours.milliseconds_near(step)
 
 
 def memory() -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from midcourse.verifiers.answers import REFUSAL, Answer, finding_beside, in_tag, locate, visible
@@ -107,5 +108,6 @@ def _probability(logprob: float) -> float:
     return 0.0 if math.isnan(logprob) else math.exp(min(logprob, 1.0))
 
 
+@lru_cache(maxsize=1024)  # The same few letters are offered at every step.
 def _label(token: str) -> str:
     return _PUNCTUATION.sub("", token.translate(_SPACES))

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from midcourse._plans import Plan
@@ -39,13 +40,13 @@ class Request:
     logprobs: bool
     deadline: float
 
-    @property
+    @cached_property
     def texts(self) -> list[str]:
         return [part for part in self.quoted if isinstance(part, str)]
 
     @property
     def has_images(self) -> bool:
-        return any(isinstance(part, Image) for part in self.quoted)
+        return len(self.texts) < len(self.quoted)
 
     @property
     def stable_parts(self) -> int:
