@@ -110,6 +110,4 @@ def feedback_messages(decision: Decision) -> list[HumanMessage]:
 
 
 def reopened(ledger: Ledger) -> Ledger:
-    if ledger.status == "running" and not ledger.place.judged and ledger.place.withheld is None:
-        return ledger
     return replace(ledger, status="running", reason="").with_cursor(judged=False, withheld=None)
